@@ -1,0 +1,1 @@
+"""Bayesian and credal model averaging for linear regression."""

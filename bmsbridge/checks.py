@@ -1,0 +1,64 @@
+"""Checks of single arguments, worded the same way wherever they occur."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+_MOST_NAMES = 10
+
+
+def listing(names: Iterable[Any]) -> str:
+    """Quote names for a message, at most ten of them."""
+    quoted = [repr(name.item() if hasattr(name, "item") else name) for name in names]
+    more = len(quoted) - _MOST_NAMES
+    return ", ".join(quoted[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+
+
+def suggestion(name: Any, known: Iterable[Any]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    known = list(known)
+    by_text = {str(item).casefold(): item for item in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_text, n=1, cutoff=0.75)
+    if nearest:
+        return f"Did you mean {by_text[nearest[0]]!r}?"
+    return f"Choose from {listing(known)}."
+
+
+def one_of(argument: str, value: Any, options: Iterable[str]) -> str:
+    options = list(options)
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{argument}={value!r} is not an option. Choose from {listing(options)}.")
+    return value
+
+
+def number(
+    argument: str,
+    value: Any,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    strict: bool = False,
+) -> float:
+    """A finite real in [low, high], or in (low, high) when ``strict``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{argument} must be a number, not {value!r}.")
+    real = float(value)
+    if not (math.isfinite(real) and (low < real < high if strict else low <= real <= high)):
+        if high < math.inf:
+            allowed = f"{'strictly ' if strict else ''}between {low:g} and {high:g}"
+        elif low > -math.inf:
+            allowed = f"finite and {'above' if strict else 'at least'} {low:g}"
+        else:
+            allowed = "finite"
+        raise ValueError(f"{argument} must be {allowed}, not {real:g}.")
+    return real
+
+
+def whole_number(argument: str, value: Any, low: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{argument} must be a whole number, not {value!r}.")
+    if int(value) < low:
+        raise ValueError(f"{argument} must be at least {low}, not {value}.")
+    return int(value)
