@@ -1,0 +1,36 @@
+"""Looking up a column by a name as people type it."""
+
+import unicodedata
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+
+Name = TypeVar("Name", bound=Hashable)
+
+
+def match_name(name: object, known: Iterable[Name]) -> Name | None:
+    """Return the element of ``known`` that ``name`` refers to, or None.
+
+    An exact match wins. Otherwise letter case and surrounding or repeated spaces are ignored,
+    and a label such as ``3`` matches the text ``"3"``.
+
+    Raises
+    ------
+    ValueError
+        If nothing matches exactly and several names match loosely.
+    """
+    names = list(known)
+    if name in names:
+        return names[names.index(name)]  # type: ignore[arg-type]
+    wanted = _loose(name)
+    matches = [candidate for candidate in dict.fromkeys(names) if _loose(candidate) == wanted]
+    if len(matches) > 1:
+        raise ValueError(
+            f"The name {name!r} could mean {' or '.join(map(repr, matches))}. "
+            "Write it exactly as one of them."
+        )
+    return matches[0] if matches else None
+
+
+def _loose(name: object) -> str:
+    text = unicodedata.normalize("NFC", str(name))
+    return " ".join(text.split()).casefold()
