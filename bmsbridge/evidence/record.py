@@ -1,0 +1,58 @@
+"""What every engine returns: arrays and plain values, in the units of `ModelSpace`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bmsbridge.arrays import Flags, Floats, Integers
+from bmsbridge.evidence.models import ModelFits
+from bmsbridge.evidence.table import SizeTable
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSample:
+    """Stands in for the complete list of models where that is too long.
+
+    Within a size, the draws weighted by ``weight`` (on any scale) represent that size's
+    posterior. Every size with evidence has draws. ``batch`` splits them into independent parts
+    numbered from zero, from which Monte Carlo errors come.
+    """
+
+    included: Flags  # (draws, k); a model may repeat
+    weight: Floats
+    batch: Integers
+    best: Flags  # (models, k): the best distinct models found of each size, in any order
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """The accuracy of a sampled size table."""
+
+    # Replicate r is the table without batch r of the chains, as in `ModelSample.batch`.
+    replicates: tuple[SizeTable, ...]
+    draws: int
+    effective_draws: Floats  # (k + 1,), at each size
+    theta_range: tuple[float, float]  # what the draws support
+    worst_error: float  # the largest standard error of an inclusion probability in that range
+    tolerance: float  # the target for `worst_error`
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """All that model averaging needs to know of the data."""
+
+    engine: str
+    table: SizeTable
+    # E[ββ′] by size, (k + 1, p, p). Where an engine has none, the model list gives them.
+    cross_moments: Floats | None = None
+    # Every legal, non-singular model, from an engine that has them at hand.
+    models: ModelFits | None = None
+    # Present when the fit is sampled or its space is not `listable`.
+    sample: ModelSample | None = None
+    sampling: Sampling | None = None
+
+
+def jackknife_error(replicates: Floats) -> Floats:
+    """The standard error of an estimate, from its leave-one-batch-out values on the first axis."""
+    return np.sqrt(len(replicates) - 1) * replicates.std(axis=0)

@@ -1,0 +1,46 @@
+"""The size table: all models, collapsed to one row for each size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bmsbridge.arrays import Floats, log_sums
+from bmsbridge.evidence.models import ModelFits
+
+
+@dataclass(frozen=True, eq=False)
+class SizeTable:
+    """Row j describes the models with j free terms, in the units of `ModelSpace`.
+
+    ``log_evidence`` is the paper's ln L_j: the log of the sum of Bayes factors, each times its
+    prior weight from dilution and term weights. The other fields are averages under those
+    weights. An empty size has minus infinity and zeros.
+    """
+
+    log_evidence: Floats  # (k + 1,)
+    inclusion: Floats  # (k + 1, k)
+    mean: Floats  # (k + 1, p), E[β]
+    mean_square: Floats  # (k + 1, p), E[β²]
+    error_variance: Floats  # (k + 1,), E[σ²]
+
+
+def tabulate(models: ModelFits, log_weight: Floats) -> SizeTable:
+    """Collapse ``models``, each of which adds exp(``log_weight``) to its size's L_j."""
+    sizes, columns = models.included.shape[1] + 1, models.mean.shape[1]
+    table = SizeTable(
+        log_sums(log_weight, models.size, sizes),
+        np.zeros((sizes, sizes - 1)),
+        np.zeros((sizes, columns)),
+        np.zeros((sizes, columns)),
+        np.zeros(sizes),
+    )
+    for size in np.flatnonzero(np.isfinite(table.log_evidence)):
+        rows = np.flatnonzero(models.size == size)
+        share = np.exp(log_weight[rows] - table.log_evidence[size])
+        share /= share.sum()
+        mean = models.mean[rows]
+        table.inclusion[size] = share @ models.included[rows]
+        table.mean[size] = share @ mean
+        table.mean_square[size] = share @ (mean**2 + models.variance[rows])
+        table.error_variance[size] = share @ models.error_variance[rows]
+    return table

@@ -1,0 +1,116 @@
+"""What a g-prior makes of a least-squares fit. Every engine uses these formulas.
+
+Here y has length one, ``residual`` is 1 − R², and s = g/(1 + g). With b the least-squares
+coefficients and V the inverse Gram matrix, a model's posterior has E[β] = E[s]·b and
+E[ββ′] = E[sσ²]·V + E[s²]·bb′.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bmsbridge.arrays import Floats, Integers
+from bmsbridge.jit import kernel
+from bmsbridge.priors import g_mixtures
+from bmsbridge.priors.g import CONSTANT, LOCAL_EMPIRICAL_BAYES, GPrior
+from bmsbridge.priors.g_mixtures import COEFFICIENTS, SEGMENT_BITS
+
+# Below this a residual is rounding noise, and a g that adapts to it has no finite answer.
+SMALLEST_RESIDUAL = 1e-24
+_POSITION_BITS = 52 - SEGMENT_BITS
+_NO_TABLE = np.empty((0, 0, 3, COEFFICIENTS))
+
+
+class Shrinkage(NamedTuple):
+    """A g-prior in the form that kernels take."""
+
+    kind: int
+    value: float
+    dof: float
+    least_residual: float
+    table: Floats
+
+
+def prepare(g: GPrior, dof: int, most_columns: int, least_residual: float) -> Shrinkage:
+    """``least_residual`` is a lower bound on every model's residual."""
+    least_residual = max(least_residual / 2, SMALLEST_RESIDUAL)
+    table = _NO_TABLE
+    if g.kind not in (CONSTANT, LOCAL_EMPIRICAL_BAYES):
+        octaves = int(math.log2(1 + dof / least_residual)) + 1
+        table = g_mixtures.polynomial_table(g.kind, g.value, dof, most_columns, octaves)
+    return Shrinkage(g.kind, g.value, float(dof), least_residual, table)
+
+
+@kernel(inline="always")
+def _bounded(prior: Shrinkage, residual: float) -> float:
+    return min(max(residual, 0.0 if prior.kind == CONSTANT else prior.least_residual), 1.0)
+
+
+@kernel(inline="always")
+def _fixed_g(prior: Shrinkage, columns: int, residual: float) -> float:
+    if prior.kind == CONSTANT:
+        return prior.value
+    return max((prior.dof - columns) * (1 - residual) / (max(columns, 1) * residual) - 1, 0.0)
+
+
+@kernel(inline="always")
+def _tabulated(prior: Shrinkage, columns: int, residual: float, integral: int) -> float:
+    bits = np.float64(1 + prior.dof * (1 - residual) / residual).view(np.int64)
+    segment = (bits >> _POSITION_BITS) - (1023 << SEGMENT_BITS)
+    position = (bits & ((1 << _POSITION_BITS) - 1)) * 2.0 ** (1 - _POSITION_BITS) - 1
+    total = 0.0
+    for power in range(COEFFICIENTS - 1, -1, -1):
+        total = total * position + prior.table[columns, segment, integral, power]
+    return total
+
+
+@kernel(inline="always")
+def log_bayes_factor(prior: Shrinkage, columns: int, residual: float) -> float:
+    """Against the model with no columns. ``residual`` must not be NaN."""
+    residual = _bounded(prior, residual)
+    if prior.kind > LOCAL_EMPIRICAL_BAYES:
+        return _tabulated(prior, columns, residual, 0)
+    g = _fixed_g(prior, columns, residual)
+    return 0.5 * ((prior.dof - columns) * math.log1p(g) - prior.dof * math.log1p(g * residual))
+
+
+@kernel(inline="always")
+def moments(prior: Shrinkage, columns: int, residual: float) -> tuple[float, float, float, float]:
+    """E[s], E[s²], E[sσ²] and E[σ²]. ``residual`` must not be NaN."""
+    residual = _bounded(prior, residual)
+    if prior.kind > LOCAL_EMPIRICAL_BAYES:
+        rest = _tabulated(prior, columns, residual, 1)
+        rest_square = _tabulated(prior, columns, residual, 2)
+        mean, square, product = 1 - rest, 1 - 2 * rest + rest_square, rest - rest_square
+    else:
+        g = _fixed_g(prior, columns, residual)
+        rest = 1 / (1 + g)
+        mean = g * rest
+        square, product = mean * mean, mean * rest
+    scale = 1 / (prior.dof - 2)
+    return mean, square, (product + square * residual) * scale, (rest + mean * residual) * scale
+
+
+@kernel
+def evaluate(prior: Shrinkage, columns: Integers, residuals: Floats) -> Floats:
+    """A (5, models) array: the log Bayes factor, then the four ``moments``."""
+    values = np.empty((5, len(columns)))
+    for model in range(len(columns)):
+        values[0, model] = log_bayes_factor(prior, columns[model], residuals[model])
+        four = moments(prior, columns[model], residuals[model])
+        for moment in range(4):
+            values[moment + 1, model] = four[moment]
+    return values
+
+
+def posterior_nodes(
+    prior: Shrinkage, columns: Integers, residuals: Floats
+) -> tuple[Floats, Floats]:
+    """Values of 1 − s and their probabilities, (models, nodes) each, to mix distributions over."""
+    _, mean, square, _, _ = evaluate(prior, columns, residuals)
+    if prior.kind in (CONSTANT, LOCAL_EMPIRICAL_BAYES):
+        return 1 - mean[:, None], np.ones((len(mean), 1))
+    order = 3 if (square - mean**2).max() < 0.02**2 else 10
+    bounded = np.clip(residuals, prior.least_residual, 1.0)
+    return g_mixtures.gauss_rule(prior.kind, prior.value, int(prior.dof), columns, bounded, order)
