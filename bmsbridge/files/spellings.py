@@ -1,0 +1,47 @@
+"""How numbers and missing values are written. The patterns suit both ``re`` and Arrow."""
+
+import re
+
+MINUS_SIGNS = "−–"
+GROUP_SPACES = " \u00a0\u202f\u2009'’"
+
+
+def _number(mark: str, group: str) -> str:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:(?:[{group}][0-9]{{3}})+|(?:[{GROUP_SPACES}][0-9]{{3}})+)"
+    digits = rf"(?:{grouped}|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
+    sign = rf"[-+{MINUS_SIGNS}]?"
+    return rf"{sign}(?:(?:{digits})(?:[eE]{sign}[0-9]+)?|(?i:inf|infinity))"
+
+
+NUMBER_WITH = {".": _number(".", ","), ",": _number(",", ".")}
+NUMBER = "|".join(NUMBER_WITH.values())
+
+# Quantities with something attached. Taken for text, they would become a factor's levels.
+_DIGITS = rf"[-+{MINUS_SIGNS}]?[.,]?[0-9][0-9.,{GROUP_SPACES}]*"
+DECORATED = (
+    rf"[-+(]?(?:[$€£¥<>≤≥~]=?|[A-Z]{{1,2}}\$) ?{_DIGITS}\)?|\({_DIGITS}\)|'{_DIGITS}"
+    rf"|{_DIGITS}(?:[%‰$€£¥*]+|°[CF]?|[ \xa0][A-Za-zµ/²³]{{1,4}})"
+    r"|-?[0-9]+[.,][0-9]+(?:[A-Za-zµ/²³]{1,4}|[dD][-+]?[0-9]+|-)"
+    r"|-?[0-9]{1,2}(?:,[0-9]{2})+,[0-9]{3}(?:\.[0-9]*)?"
+)
+
+# Among words, "None", "-" or "Na" may well be a category, so fewer spellings count there.
+MISSING_AMONG_WORDS = ("", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
+MISSING_AMONG_NUMBERS = frozenset(
+    {spelling.lower() for spelling in MISSING_AMONG_WORDS}
+    | {"n.a.", "n.a", "#na", "#nv", "-nan", "none", "nil", "missing", "\\n", "(null)"}
+    | {"..", "...", "-", "--", "---", "–", "—", "?"}
+    | {f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"}  # Stata's and SAS's codes
+)
+SPREADSHEET_ERROR = r"#(?:[A-ZÄÖÜ¡/0_]+[!?]|#{2,})|Err:[0-9]{3}"
+
+_NUMBER = re.compile(NUMBER)
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    """Whether a cell is neither a number nor missing."""
+    return cell.lower() not in MISSING_AMONG_NUMBERS and not is_number(cell)
