@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,11 +43,11 @@ class Column:
     rows: np.ndarray
     stored: np.ndarray | None = None
 
-    def refuse(self, where: np.ndarray, problem: str) -> NoReturn:
+    def error(self, where: np.ndarray, problem: str) -> ValueError:
         first, others = int(where.argmax()), int(where.sum()) - 1
         more = f" (and {others:,} more)" if others else ""
         cell = excerpt(self.cells[first].as_py())
-        raise ValueError(f"row {self.rows[first]}, column {self.name!r}: {cell}{more} {problem}")
+        return ValueError(f"row {self.rows[first]}, column {self.name!r}: {cell}{more} {problem}")
 
     @cached_property
     def present(self) -> pa.Array:
@@ -80,7 +80,9 @@ class Column:
         if not strays.any():
             return True
         if (errors := _matching(self.written, spellings.SPREADSHEET_ERROR)).any():
-            self.refuse(errors, "is a spreadsheet's error. Mend the formula or empty the cell.")
+            raise self.error(
+                errors, "is a spreadsheet's error. Mend the formula or empty the cell."
+            )
         decorated = strays & _matching(self.written, spellings.DECORATED)
         words = strays & ~decorated
         distinct_words = len(self.present.filter(words).unique())
@@ -99,7 +101,7 @@ class Column:
             )
         else:
             advice = "Correct it, write NA if it is missing, or delete a row that is not data."
-        self.refuse(
+        raise self.error(
             strays,
             f"is not a number, in a column of numbers. {advice} "
             f"If the column holds labels, pass {option('text_columns', [self.name])}.",
@@ -166,7 +168,7 @@ def convert(columns: list[Column], decimal: str | None, *, semicolons: bool) -> 
 
 def _checked_mark(column: Column, mark: str) -> str:
     if (wrong := column.proves(_OTHER[mark])).any():
-        column.refuse(wrong, f"is not a number under {option('decimal', mark)}.")
+        raise column.error(wrong, f"is not a number under {option('decimal', mark)}.")
     return mark
 
 
@@ -175,7 +177,7 @@ def _inferred_mark(column: Column, proven: set[str], semicolons: bool) -> str:
     own = [mark for mark in _OTHER if column.proves(mark).any()]
     if len(own) == 2:
         rarer = min(own, key=lambda mark: column.proves(mark).sum())
-        column.refuse(
+        raise column.error(
             column.proves(rarer),
             f"has {rarer!r} as its decimal mark, but others in the column have "
             f"{_OTHER[rarer]!r}. Use one of them throughout.",
@@ -187,7 +189,7 @@ def _inferred_mark(column: Column, proven: set[str], semicolons: bool) -> str:
         has_it = flags(pc.match_substring(column.cells, doubtful))
         grouped = bool(own) and (has_it & ~either & column.valid[own[0]]).any()
         if (has_it & either).any() and not grouped:
-            column.refuse(
+            raise column.error(
                 has_it & either,
                 f"is ambiguous: {doubtful!r} could mark decimals or thousands. Pass "
                 f"{option('decimal', doubtful)} for decimals or "

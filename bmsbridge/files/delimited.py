@@ -19,6 +19,7 @@ WHITE_SPACE = " "
 _ONE_COLUMN = "\x1f"
 # In order of preference: a comma also serves as a decimal mark, and spaces occur within text.
 _SEPARATORS = ("\t", ";", "|", ",", _ONE_COLUMN, WHITE_SPACE)
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 100_000
 
@@ -26,9 +27,11 @@ _SAMPLE_CHARACTERS = 100_000
 def decode(data: bytes, encoding: str | None) -> str:
     remedy = f"Save it as CSV in UTF-8, or name its encoding, as in {option('encoding', 'cp1250')}."
     if encoding is None:
-        match = charset_normalizer.from_bytes(
-            data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, language_threshold=2
-        ).best()
+        matches = charset_normalizer.from_bytes(
+            data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
+        )
+        # Its own ranking looks for prose, and takes "°C" in UTF-8 for "Â°C".
+        match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
         text = None if match is None else str(match)
     else:
         try:
@@ -118,12 +121,20 @@ def _merit(sample: list[str], separator: str, decimal: str | None) -> tuple[bool
     if width < 2 and separator != _ONE_COLUMN:
         return False, False, -1
     header_widths = {len(row) for row, count in zip(rows, digits, strict=True) if not count}
+    if separator == _ONE_COLUMN and decimal != "," and not _has_plain_name(rows):
+        return False, False, 0
     deliberate = separator not in (WHITE_SPACE, _ONE_COLUMN, decimal) and bool(data_widths)
     return (
         deliberate and width in header_widths,
         bool(data_widths) and bool({width, width - 1} & header_widths),
         sum(digits),
     )
+
+
+def _has_plain_name(rows: list[list[str]]) -> bool:
+    """Only under a name with no comma in it can 1,5 be one number and not two."""
+    names = list(itertools.takewhile(lambda cell: not is_number(cell), (row[0] for row in rows)))
+    return bool(names) and "," not in names[-1]
 
 
 def _by_count(item: tuple[int, int]) -> tuple[int, int]:

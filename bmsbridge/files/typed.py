@@ -44,16 +44,31 @@ def read_parquet(data: bytes) -> pd.DataFrame:
 
 def read_stata(data: bytes) -> pd.DataFrame:
     """Variables whose values all have labels become categories; the others keep their numbers."""
-    frame = pd.read_stata(io.BytesIO(data), convert_categoricals=False, preserve_dtypes=False)
+    try:
+        if data.startswith(b"<stata_dta>") and b"</stata_dta>" not in data[-100:]:
+            raise EOFError
+        with pd.read_stata(
+            io.BytesIO(data), convert_categoricals=False, preserve_dtypes=False, iterator=True
+        ) as reader:
+            frame, tables = reader.read(), reader.value_labels()
+            # pandas has no public link from variables to labels, and its own conversion fails
+            # when two values share a label.
+            links = dict(zip(frame, reader._lbllist, strict=False))
+    except ValueError as error:
+        raise EOFError from error
     check_size(rows=len(frame), columns=frame.shape[1])
-    for name, labelled in pd.read_stata(io.BytesIO(data)).select_dtypes("category").items():
-        labels = [level for level in labelled.cat.categories if isinstance(level, str)]
-        if len(labels) == len(labelled.cat.categories):
-            frame[name] = labelled.cat.as_unordered()
+    for name, link in links.items():
+        if link not in tables:
+            continue
+        values = sorted(frame[name].dropna().unique())
+        labels = {value: tables[link][value] for value in values if value in tables[link]}
+        if labels and len(labels) == len(values):
+            levels = list(dict.fromkeys(labels.values()))
+            frame[name] = pd.Categorical(frame[name].map(labels), levels)
         elif labels:
             warnings.warn(
-                f"Only some values of {name!r} have labels ({listing(labels)}), so it is read as "
-                "numbers. If those values stand for missing data, recode them in Stata.",
+                f"Only some values of {name!r} have labels ({listing(labels.values())}), so it is "
+                "read as numbers. If those values stand for missing data, recode them in Stata.",
                 stacklevel=4,
             )
     return frame

@@ -1,0 +1,161 @@
+import datetime
+import decimal
+import io
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from bmsbridge.files import limits, read_table
+
+FRAME = pd.DataFrame({"Año": [1970, 1971, 1972], "x": [1.234, np.nan, -2], "site": ["g", "G", "h"]})
+ROWS = [["Año", "x", "site"], [1970, 1.234, "g"], [1971, None, "G"], [1972, -2, "h"]]
+
+
+def saved(write, *arguments, **options):
+    file = io.BytesIO()
+    write(*arguments, file, **options)
+    file.seek(0)
+    return file
+
+
+def workbook(rows=None, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, content in (sheets or {"data": rows}).items():
+        sheet = book.create_sheet(name)
+        for row in content:
+            sheet.append(row)
+    return saved(book.save)
+
+
+def edited(file, *changes):
+    result = io.BytesIO()
+    with zipfile.ZipFile(file) as old, zipfile.ZipFile(result, "w", zipfile.ZIP_DEFLATED) as new:
+        parts = {name: old.read(name) for name in old.namelist()}
+        for before, after in changes:
+            assert any(before in part for part in parts.values())
+            parts = {name: part.replace(before, after) for name, part in parts.items()}
+        for name, part in parts.items():
+            new.writestr(name, part)
+    result.seek(0)
+    return result
+
+
+FORMS = {
+    "xlsx": lambda: workbook(ROWS),
+    "xlsx with a title and notes": lambda: workbook(
+        [["Bison"], [], *([None, *row] for row in ROWS), [], ["Counted from the air"]]
+    ),
+    "xlsx beside other sheets": lambda: workbook(notes=[["Read me"]], data=ROWS, empty=[]),
+    "xlsx with numbers as text": lambda: workbook(
+        [*ROWS[:2], ["1971", "#N/A", "G "], [1972, "-2,0", "h"]]
+    ),
+    "xlsx with a wrong extent": lambda: edited(workbook(ROWS), (b"A1:C4", b"A1:A2")),
+    "Parquet": lambda: saved(FRAME.to_parquet),
+    "Parquet with numbers as text": lambda: saved(FRAME.astype({"Año": str}).to_parquet),
+    "Stata": lambda: saved(FRAME.to_stata, version=118),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_equal_the_clean_table(form):
+    pd.testing.assert_frame_equal(read_table(FORMS[form]()), FRAME, check_exact=True)
+
+
+@pytest.mark.parametrize("form", ["xlsx", "Parquet", "Stata"])
+@pytest.mark.parametrize("share", [0.1, 0.6, 0.97])
+def test_truncated(form, share):
+    data = FORMS[form]().read()
+    with pytest.raises(ValueError, match=f"{form} file is damaged or incomplete"):
+        read_table(io.BytesIO(data[: int(share * len(data))]))
+
+
+@pytest.mark.parametrize("writer", ["to_excel", "to_parquet"])
+def test_row_names(writer):
+    frame = FRAME.set_axis(["a", "b", "c"])
+    pd.testing.assert_frame_equal(read_table(saved(getattr(frame, writer))), frame)
+
+
+def test_choice_of_sheet():
+    sheets = {"North": ROWS, "South": ROWS[:3]}
+    assert len(read_table(workbook(**sheets), sheet="south")) == 2
+    with pytest.raises(ValueError, match=r"'North', 'South'.*--sheet North"):
+        read_table(workbook(**sheets))
+    with pytest.raises(ValueError, match="Did you mean 'South'"):
+        read_table(workbook(**sheets), sheet="Souht")
+
+
+def test_dates_and_truth_values_in_a_sheet():
+    frame = read_table(workbook([["day", "wet", "x"], [datetime.datetime(2020, 1, 2), True, 1]]))
+    assert frame.to_dict("list") == {"day": ["2020-01-02"], "wet": [True], "x": [1]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("#DIV/0!", "row 5, column 'x': '#DIV/0!' is a spreadsheet's error"),
+        ("=1+1", "row 5, column B holds a formula with no stored result"),
+        (datetime.date(2020, 5, 1), "'2020-05-01' is not a number"),
+        ("1,234", "ambiguous"),
+    ],
+)
+def test_bad_cells(cell, message):
+    with pytest.raises(ValueError, match=message):
+        read_table(workbook([*ROWS, [1973, cell, "g"]]))
+
+
+def test_stored_results_of_formulas():
+    def with_result(value):
+        file = workbook([*ROWS, [1973, "=1+1", "g"]])
+        with zipfile.ZipFile(file) as archive:
+            sheet = archive.read("xl/worksheets/sheet1.xml")
+        empty = sheet[sheet.index(b"</f>") :].partition(b"</c>")[0]
+        return edited(file, (empty, b"</f><v>%d</v>" % value))
+
+    assert read_table(with_result(2)).x.iloc[-1] == 2
+    with pytest.raises(ValueError, match="no stored result"):
+        read_table(with_result(0))
+    assert read_table(edited(with_result(0), (b'fullCalcOnLoad="1"', b""))).x.iloc[-1] == 0
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: edited(workbook(ROWS), (b"<sheetData>", b"<sheetData>" + b" " * 200_000)),
+        lambda: workbook([["a", "b"], *[[1, "x" * 30_000]] * 5]),
+        lambda: saved(pq.write_table, pa.table({"a": ["x" * 1000] * 1000})),
+        lambda: saved(pq.write_table, pa.table({"a": np.zeros(200_000)})),
+    ],
+)
+def test_small_files_that_unpack_past_the_limits(monkeypatch, make):
+    monkeypatch.setattr(limits, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(limits, "MOST_CELLS", 100_000)
+    assert len(make().read()) < 20_000
+    with pytest.raises(ValueError, match="more than 100,000"):
+        read_table(make())
+
+
+def test_parquet_types():
+    table = pa.table({"a": [decimal.Decimal("0.1")], "b": pa.array(["1"]).dictionary_encode()})
+    assert read_table(saved(pq.write_table, table)).to_dict("list") == {"a": [0.1], "b": ["1"]}
+    with pytest.raises(ValueError, match="column 'a' holds list"):
+        read_table(saved(pq.write_table, pa.table({"a": [[1]]})))
+
+
+@pytest.mark.parametrize("version", [114, 118])
+def test_stata_labels_and_missing_codes(version):
+    frame = pd.DataFrame({"sex": [1, 2, 1], "age": [30, 99, 41], "x": [1.5, 7.25, 2]})
+    labels = {"sex": {1: "f", 2: "m"}, "age": {99: "refused"}}
+    data = saved(frame.to_stata, value_labels=labels, version=version).read()
+    code_a = bytes.fromhex("000000000001e07f")
+    data = data.replace(np.float64(7.25).tobytes(), code_a)
+    with pytest.warns(UserWarning, match="'age' have labels .'refused'."):
+        back = read_table(io.BytesIO(data))
+    np.testing.assert_equal(
+        back.to_dict("list"), {"sex": ["f", "m", "f"], "age": [30, 99, 41], "x": [1.5, np.nan, 2]}
+    )
