@@ -13,6 +13,7 @@ from bmsbridge.files import spellings
 from bmsbridge.files.grid import flags
 from bmsbridge.files.wording import excerpt, option
 
+_GLANCE = 100
 _OTHER = {".": ",", ",": "."}
 _MISSING_AMONG_NUMBERS = pa.array(sorted(spellings.MISSING_AMONG_NUMBERS), pa.large_string())
 _MISSING_AMONG_WORDS = pa.array(spellings.MISSING_AMONG_WORDS, pa.large_string())
@@ -61,6 +62,18 @@ class Column:
         return _cast(self.present) if direct is None else direct
 
     @cached_property
+    def plain_with_commas(self) -> pa.Array | None:
+        """The numbers, if all are written like that but for a decimal comma."""
+        if self.has(".") or not self.has(","):
+            return None
+        text = _replace(self.cells, ",", ".")
+        return Column(self.name, text, self.rows).plain
+
+    def has(self, mark: str) -> bool:
+        """Whether any cell might contain ``mark``; faster than asking each."""
+        return bool((np.frombuffer(self.cells.buffers()[2] or b"", np.uint8) == ord(mark)).any())
+
+    @cached_property
     def written(self) -> pa.Array:
         return self.present if self.stored is None else _without(self.present, self.stored)
 
@@ -72,9 +85,24 @@ class Column:
     def proves(self, mark: str) -> np.ndarray:
         return self.valid[mark] & ~self.valid[_OTHER[mark]]
 
+    @cached_property
+    def evident_marks(self) -> str:
+        """The decimal marks that fit every cell, where that can be told without parsing each."""
+        if self.plain is not None and not self.has("."):
+            return ".,"
+        stored = None if self.stored is None else self.stored[:_GLANCE]
+        start = Column(self.name, self.cells[:_GLANCE], self.rows, stored)
+        if self.plain is not None:
+            return "." * bool(start.proves(".").any())
+        return "," * bool(self.plain_with_commas is not None and start.proves(",").any())
+
+    def shows(self, mark: str) -> bool:
+        """Whether some cell is a number under this decimal mark only."""
+        return self.evident_marks == mark if self.evident_marks else bool(self.proves(mark).any())
+
     def holds_numbers(self) -> bool:
         """Whether this is a column of numbers. One that is so only in part is refused."""
-        if self.plain is not None:
+        if self.plain is not None or self.plain_with_commas is not None:
             return True
         strays = flags(self.written.is_valid()) & ~self.valid["."] & ~self.valid[","]
         if not strays.any():
@@ -94,11 +122,6 @@ class Column:
             return False
         if decorated[strays.argmax()]:
             advice = "Write the number alone, without a unit or symbol."
-        elif strays[0] and strays.sum() == 1:
-            advice = (
-                "Delete the row if it gives units; if it holds the names, pass "
-                f"{option('header_row', int(self.rows[0]))}."
-            )
         else:
             advice = "Correct it, write NA if it is missing, or delete a row that is not data."
         raise self.error(
@@ -109,7 +132,9 @@ class Column:
 
     def numbers(self, mark: str) -> np.ndarray:
         """Integers if all are written as such, and otherwise the nearest floats."""
-        text, values = self.cells, self.plain if mark == "." else None
+        text, values = self.cells, self.plain
+        if mark == "," and self.evident_marks != ".,":
+            values = self.plain_with_commas
         if values is None:
             text = self.written
             for group in _OTHER[mark] + spellings.GROUP_SPACES:
@@ -158,7 +183,7 @@ def convert(columns: list[Column], decimal: str | None, *, semicolons: bool) -> 
     elif decimal is not None:
         marks = {column.name: _checked_mark(column, decimal) for column in numeric}
     else:
-        proven = {mark for mark in _OTHER if any(each.proves(mark).any() for each in numeric)}
+        proven = {mark for mark in _OTHER if any(each.shows(mark) for each in numeric)}
         marks = {column.name: _inferred_mark(column, proven, semicolons) for column in numeric}
     return {
         column.name: column.numbers(marks[column.name]) if column.name in marks else column.words()
@@ -167,13 +192,17 @@ def convert(columns: list[Column], decimal: str | None, *, semicolons: bool) -> 
 
 
 def _checked_mark(column: Column, mark: str) -> str:
-    if (wrong := column.proves(_OTHER[mark])).any():
-        raise column.error(wrong, f"is not a number under {option('decimal', mark)}.")
+    if column.shows(_OTHER[mark]):
+        raise column.error(
+            column.proves(_OTHER[mark]), f"is not a number under {option('decimal', mark)}."
+        )
     return mark
 
 
 def _inferred_mark(column: Column, proven: set[str], semicolons: bool) -> str:
     """The column's own decimal mark, else the file's. Thousands are never assumed."""
+    if column.evident_marks:
+        return column.evident_marks[0]
     own = [mark for mark in _OTHER if column.proves(mark).any()]
     if len(own) == 2:
         rarer = min(own, key=lambda mark: column.proves(mark).sum())

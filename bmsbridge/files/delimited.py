@@ -1,7 +1,6 @@
 """From the bytes of a CSV, TSV or white-space separated file to a grid of cells."""
 
 import csv
-import io
 import itertools
 import re
 from collections import Counter
@@ -9,8 +8,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from bmsbridge.files.grid import Grid
+from bmsbridge.files import limits
+from bmsbridge.files.grid import Grid, flags, gather, trim
 from bmsbridge.files.limits import check_size
 from bmsbridge.files.spellings import is_number
 from bmsbridge.files.wording import option
@@ -20,6 +23,7 @@ _ONE_COLUMN = "\x1f"
 # In order of preference: a comma also serves as a decimal mark, and spaces occur within text.
 _SEPARATORS = ("\t", ";", "|", ",", _ONE_COLUMN, WHITE_SPACE)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SAMPLE_LINES = 1000
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 100_000
 
@@ -43,48 +47,78 @@ def decode(data: bytes, encoding: str | None) -> str:
     if text is None or "\0" in text:
         tried = encoding or "UTF-8, Windows-1252 or UTF-16 with a byte-order mark"
         raise ValueError(f"it is not text in {tried}. {remedy}")
-    return text.lstrip("\ufeff").removesuffix("\x1a")
+    return text
 
 
-def split(text: str, separator: str | None, decimal: str | None) -> tuple[Grid, str]:
+def split(
+    text: str, separator: str | None, decimal: str | None, header_row: int | None
+) -> tuple[Grid, str]:
     """The cells of ``text``, and the separator that was used."""
+    text = text.lstrip("\ufeff").removesuffix("\x1a")
     if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's own way to name it
         separator, text = separator or hint[1], text[hint.end() :]
-    check_size(rows=max(text.count("\n"), text.count("\r")) - 1)
-    lines = io.StringIO(text, newline=None).readlines()
-    if lines and not lines[-1].endswith("\n"):
-        lines[-1] += "\n"
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Short text cannot pass these limits, and counting takes a while.
+    if len(text) > limits.MOST_ROWS:
+        check_size(rows=text.count("\n") - 1)
+    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").values
+    check_size(line=pc.max(pc.binary_length(lines)).as_py())
+    first = lines.slice(min((header_row or 1) - 1, len(lines)), _SAMPLE_LINES)
     if separator is None:
-        sample = _sample(lines)
+        sample = _sample(first)
         separator = max(_SEPARATORS, key=lambda mark: _merit(sample, mark, decimal))
-    if separator != WHITE_SPACE:
-        check_size(cells=text.count(separator))
-    quoted = {number for number, line in enumerate(lines[:_SAMPLE_ROWS], 1) if line[0] == '"'}
-    return Grid(_records(lines, separator), ragged=False, quoted_rows=quoted), separator
+    if separator == WHITE_SPACE:
+        lines = _spaced(lines)
+    if len(text) > limits.MOST_CELLS:
+        if separator == WHITE_SPACE:
+            blank = np.frombuffer(lines.buffers()[2], np.uint8) == ord(" ")
+            check_size(cells=int(np.count_nonzero(blank[1:] > blank[:-1])))
+        else:
+            check_size(cells=text.count(separator))
+    cells = _split_simply(lines, separator, has_quotes='"' in text)
+    if cells is None:
+        cells, numbers = gather(_records([line + "\n" for line in lines.to_pylist()], separator))
+    else:
+        numbers = np.arange(1, len(lines) + 1)
+    quoted = np.flatnonzero(flags(pc.starts_with(lines.slice(0, _SAMPLE_LINES), '"'))) + 1
+    return Grid(cells, numbers, ragged=False, quoted_rows=set(quoted)), separator
+
+
+def _split_simply(lines: pa.Array, separator: str, *, has_quotes: bool) -> pa.Array | None:
+    """Split at every separator, which is fast, unless quotation marks call for the csv module."""
+    if separator == WHITE_SPACE:
+        lists = pc.ascii_split_whitespace(lines)
+    else:
+        lists = pc.split_pattern(lines, separator)
+    if not has_quotes:
+        return lists
+    cells = trim(lists.values)
+    opened = cells.filter(pc.starts_with(cells, '"'))
+    simple = pc.match_substring_regex(opened, '^"[^"]*"$').true_count
+    if not simple == len(opened) == pc.ends_with(cells, '"').true_count:
+        return None
+    return pa.ListArray.from_arrays(lists.offsets, pc.ascii_trim(cells, '"'))
+
+
+def _spaced(lines: pa.Array) -> pa.Array:
+    lines = pc.ascii_trim_whitespace(pc.replace_substring(lines, "\t", " "))
+    # NumPy's savetxt puts "# " before the names; joined up, it is no column of its own.
+    return pc.replace_substring_regex(lines, "^# +", "#\u00a0")
 
 
 def _reader(lines: list[str], separator: str, *, strict: bool = False) -> Any:
-    source: Iterator[str] = iter(lines)
-    if separator == WHITE_SPACE:
-        # NumPy's savetxt puts "# " before the names; joined up, it is no column of its own.
-        source = (
-            re.sub(r"^# +", "#\u00a0", line.replace("\t", " ").strip(" \n")) + "\n"
-            for line in lines
-        )
-    return csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader, done, cells_seen = _reader(lines, separator), 0, 0
+    reader, done = _reader(lines, separator), 0
     try:
         for cells in reader:
             end = reader.line_num
             if end > done + 1 or (cells and cells[-1].endswith("\n")):
                 # A stray quotation mark would otherwise swallow the rows that follow it.
                 list(_reader(lines[done:end], separator, strict=True))
-            if separator == WHITE_SPACE:
-                cells_seen += len(cells)
-                check_size(cells=cells_seen)
             yield done + 1, cells
             done = end
     except csv.Error:
@@ -95,24 +129,21 @@ def _records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]
         ) from None
 
 
-def _sample(lines: list[str]) -> list[str]:
-    sample, size = [], 0
-    for line in itertools.islice(filter(str.strip, lines), _SAMPLE_ROWS):
-        if size > _SAMPLE_CHARACTERS and len(sample) > 5:
-            break
-        sample.append(line)
-        size += len(line)
-    return sample
+def _sample(lines: pa.Array) -> pa.Array:
+    lines = lines.filter(pc.not_equal(trim(lines), ""))[:_SAMPLE_ROWS]
+    sizes = np.cumsum(pc.binary_length(lines).to_numpy())
+    return lines[: max(12, int(np.searchsorted(sizes, _SAMPLE_CHARACTERS)))]
 
 
-def _merit(sample: list[str], separator: str, decimal: str | None) -> tuple[bool, bool, int]:
+def _merit(sample: pa.Array, separator: str, decimal: str | None) -> tuple[bool, bool, int]:
     """How well a separator explains the first rows.
 
     A wrong one glues numbers into words, or cuts them at their decimal commas, so it leaves fewer
     characters in cells that are numbers. It also seldom gives a header as wide as the data.
     """
+    lines = (_spaced(sample) if separator == WHITE_SPACE else sample).to_pylist()
     try:
-        rows = [[cell.strip() for cell in row] for row in _reader(sample, separator)]
+        rows = [[cell.strip() for cell in row] for row in _reader(lines, separator) if row]
     except csv.Error:
         return False, False, -1
     digits = [sum(len(cell) for cell in row if is_number(cell)) for row in rows]

@@ -14,11 +14,25 @@ _PADDING = " \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
 
 
 def trim(cells: pa.Array) -> pa.Array:
-    return pc.utf8_trim(cells, _PADDING)
+    text = np.frombuffer(cells.buffers()[2] or b"", np.int8)
+    # As signed bytes, all padding is at most a space. Most tables have none to trim.
+    return pc.utf8_trim(cells, _PADDING) if text.size and text.min() <= ord(" ") else cells
 
 
 def flags(mask: pa.Array) -> np.ndarray:
     return mask.to_numpy(zero_copy_only=False)
+
+
+def gather(rows: Iterable[tuple[int, Sequence[str]]]) -> tuple[pa.Array, np.ndarray]:
+    """Numbered rows as an array of lists of cells, and their numbers."""
+    kind = pa.list_(pa.large_string())
+    chunks, numbers = [pa.array([], kind)], [np.empty(0, int)]
+    rows = iter(rows)
+    # A few rows at a time, as Python's strings take many times the room of Arrow's.
+    while batch := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        numbers.append(np.array([number for number, _ in batch]))
+        chunks.append(pa.array([cells for _, cells in batch], kind))
+    return pa.concat_arrays(chunks), np.concatenate(numbers)
 
 
 class Grid:
@@ -40,34 +54,30 @@ class Grid:
 
     def __init__(
         self,
-        rows: Iterable[tuple[int, Sequence[str]]],
+        lists: pa.Array,
+        numbers: np.ndarray,
         *,
         ragged: bool,
         quoted_rows: Container[int] = (),
     ) -> None:
         self.ragged, self.quoted_rows = ragged, quoted_rows
-        chunks, numbers = [], []
-        rows = iter(rows)
-        # A few rows at a time, as Python's strings take many times the room of Arrow's.
-        while batch := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-            numbers.append(np.array([number for number, _ in batch]))
-            chunks.append(pa.array([cells for _, cells in batch], pa.list_(pa.large_string())))
-        if not chunks:
-            raise ValueError("it is empty.")
-        lists = pa.concat_arrays(chunks)
-        del chunks
         offsets = lists.offsets.to_numpy()
         self._cells = trim(lists.values)
-        del lists
-        filled = np.flatnonzero(flags(pc.not_equal(self._cells, "")))
-        filled_before = np.searchsorted(filled, offsets)
-        kept = np.diff(filled_before) > 0
+        filled = flags(pc.not_equal(self._cells, ""))
+        lengths = np.diff(offsets)
+        # Each row's last filled cell: nearly always its last cell, so only the rest are searched.
+        ends = offsets[1:].astype(np.int64)
+        open_ended = np.flatnonzero(lengths > 0)
+        open_ended = open_ended[~filled[ends[open_ended] - 1]]
+        if open_ended.size:
+            after = np.r_[0, np.flatnonzero(filled) + 1]
+            ends[open_ended] = after[np.searchsorted(after, ends[open_ended], "right") - 1]
+        extents = ends - offsets[:-1]
+        kept = extents > 0
         if not kept.any():
             raise ValueError("it is empty.")
-        self.starts = offsets[:-1][kept]
-        self.numbers = np.concatenate(numbers)[kept]
-        self.lengths = np.diff(offsets)[kept]
-        self.extents = filled[filled_before[1:][kept] - 1] - self.starts + 1
+        self.starts, self.numbers = offsets[:-1][kept], numbers[kept]
+        self.lengths, self.extents = lengths[kept], extents[kept]
         self.follows_gap = np.r_[False, ~kept[:-1]][kept]
         check_size(rows=len(self), columns=int(self.extents.max()))
 

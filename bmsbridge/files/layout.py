@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bmsbridge.files.grid import Grid
+from bmsbridge.files.limits import check_size
 from bmsbridge.files.spellings import DECORATED, is_number, is_word
 from bmsbridge.files.wording import excerpt, option
 
@@ -16,6 +17,7 @@ _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 20_000
 _MOST_NOTES = 100
 _NOTE = re.compile(r"[#*†]|\w[\w ]*: |(?i:notes?|sources?)\b")
+_UNIT = re.compile(r"|-|\(.*\)|\[.*\]")
 _DECORATED = re.compile(DECORATED)
 
 
@@ -28,25 +30,28 @@ class Layout:
 
 
 def locate(grid: Grid, header_row: int | None) -> Layout:
-    sample = _sample(grid)
+    top = 0 if header_row is None else _at(grid, header_row)
+    sample = _sample(grid, top)
     numeric = _numeric_positions(sample)
-    header = _find_header(grid, sample, numeric) if header_row is None else _at(grid, header_row)
-    body = slice(header + 1, _end_of_body(grid, header, numeric))
-    if body.start == body.stop:
+    header = _find_header(grid, sample, numeric) if header_row is None else top
+    body = slice(_start_of_body(grid, header, numeric), _end_of_body(grid, header, numeric))
+    if body.start >= body.stop:
         raise ValueError(
             f"there are no rows of data under the names in row {grid.numbers[header]}."
         )
     names = grid.row(header)
-    names[0] = re.sub(r"^#\s+(?=\S)", "", names[0]) if _is_savetxt(grid, body) else names[0]
+    names[0] = _without_hash(names[0], grid.row(body.start)[0])
     if _lacks_first_name(grid, header, body):
         names.insert(0, "")
     _check_lengths(grid, header, body, len(names))
+    check_size(rows=body.stop - body.start, columns=max(len(names), int(grid.extents[body].max())))
     return Layout(_used_columns(grid, header, body, names), body)
 
 
-def _sample(grid: Grid) -> list[list[str]]:
-    fitting = int(np.searchsorted(np.cumsum(grid.extents[:_SAMPLE_ROWS]), _SAMPLE_CELLS))
-    return [grid.row(index) for index in range(min(len(grid), max(fitting, 12)))]
+def _sample(grid: Grid, top: int) -> list[list[str]]:
+    sizes = np.cumsum(grid.extents[top : top + _SAMPLE_ROWS])
+    count = min(len(sizes), max(12, int(np.searchsorted(sizes, _SAMPLE_CELLS))))
+    return [grid.row(top + index) for index in range(count)]
 
 
 def _is_quantity(cell: str) -> bool:
@@ -125,6 +130,27 @@ def _names_are_numbers(row: list[str], numeric: set[int]) -> bool:
     return bool(words) and len(set(words + labels)) == len(cells)
 
 
+def _start_of_body(grid: Grid, header: int, numeric: set[int]) -> int:
+    """Pass over a row of dashes and bracketed units; any other second row of words is ambiguous."""
+    below = header + 1
+    if below + 1 >= len(grid):
+        return below
+    row = grid.row(below)
+    cells = _among(row, numeric)
+    if any(map(_is_quantity, cells)):
+        return below
+    if all(_UNIT.fullmatch(cell) for cell in row):
+        return below + 1
+    if sum(map(is_word, cells)) > max(1, len(numeric) / 2):
+        number = int(grid.numbers[below])
+        raise ValueError(
+            f"rows {grid.numbers[header]} and {number} both hold words above columns of numbers. "
+            f"Delete row {number} if it gives units, or pass {option('header_row', number)} if it "
+            "names the columns."
+        )
+    return below
+
+
 def _end_of_body(grid: Grid, header: int, numeric: set[int]) -> int:
     """Leave out notes under the table, but nothing that could be a damaged row of data."""
     end = len(grid)
@@ -146,10 +172,10 @@ def _end_of_body(grid: Grid, header: int, numeric: set[int]) -> int:
     return end
 
 
-def _is_savetxt(grid: Grid, body: slice) -> bool:
-    """Whether a "# " before the names is NumPy's, and not short for "number of"."""
-    cell = grid.row(body.start)[0]
-    return is_number(cell) and not cell.isdigit()
+def _without_hash(name: str, first_cell: str) -> str:
+    """Drop the "# " that NumPy puts before the names, but not one that means "number of"."""
+    fraction = is_number(first_cell) and not first_cell.isdigit()
+    return re.sub(r"^#\s+(?!of )" if fraction else "^#\u00a0", "", name)
 
 
 def _lacks_first_name(grid: Grid, header: int, body: slice) -> bool:
@@ -209,6 +235,6 @@ def _used_columns(grid: Grid, header: int, body: slice, names: list[str]) -> dic
 
 
 def _could_be_row_names(cells: pa.Array) -> bool:
-    """Fractions are a variable that has lost its name. R's "7.1" for a repeated row is rarer."""
+    """Mostly fractions, or a few values repeated, are a variable that has lost its name."""
     fractions = pc.match_substring_regex(cells, r"^-?[0-9]*[.,][0-9]+(?:[eE][-+]?[0-9]+)?$")
-    return 2 * fractions.true_count <= len(cells)
+    return 2 * fractions.true_count <= len(cells) <= 2 * len(cells.unique())

@@ -101,7 +101,7 @@ def read_table(
                 raise ValueError(f"{option(name, value)} does not apply to {form} files.")
         if form == "text":
             text = delimited.decode(data, encoding) if isinstance(data, bytes) else data
-            grid, separator = delimited.split(text.lstrip("\ufeff"), separator, decimal)
+            grid, separator = delimited.split(text, separator, decimal, header_row)
             del data, text
             columns, index = _from_grid(grid, header_row, None), None
             del grid
@@ -138,7 +138,7 @@ def _content(source: Any) -> bytes | str:
         size += len(part)
         limits.check_size(size=size)
         parts.append(part)
-    return parts[0].join(parts)
+    return parts[0].join(parts[1:])
 
 
 def _form(data: bytes | str) -> str:

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import openpyxl
-from openpyxl.utils import get_column_letter
+from openpyxl.utils import column_index_from_string, get_column_letter
 from openpyxl.utils.escape import unescape
 
 from bmsbridge.checks import listing, suggestion
-from bmsbridge.files.grid import Grid
+from bmsbridge.files.grid import Grid, gather
 from bmsbridge.files.limits import check_size
 from bmsbridge.files.names import match_name
 from bmsbridge.files.spellings import is_number
@@ -24,6 +24,7 @@ from bmsbridge.files.wording import option
 
 _SAMPLE_ROWS = 100
 _LAST_ROW = 1_048_576
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]+):\1([0-9]+)"')
 
 
 def read_sheet(data: bytes, sheet: str | None) -> tuple[Grid, dict[int, list[int]]]:
@@ -40,7 +41,7 @@ def read_sheet(data: bytes, sheet: str | None) -> tuple[Grid, dict[int, list[int
     with _opened(data, values=False) as book:
         chosen = _choose(book, sheet)
         rows = _with_results(data, chosen, placeholders=uncalculated is not None)
-        return Grid(_as_text(rows, texts), ragged=True), texts
+        return Grid(*gather(_as_text(_unmerged(rows, chosen), texts)), ragged=True), texts
 
 
 @contextlib.contextmanager
@@ -116,6 +117,24 @@ def _with_results(data: bytes, sheet: Any, *, placeholders: bool) -> Iterator[li
         # Some libraries store 0 for every formula and ask the spreadsheet to recalculate.
         if first_formula and only_zeros:
             raise _no_result(*first_formula)
+
+
+def _unmerged(rows: Iterator[list[Any]], sheet: Any) -> Iterator[list[Any]]:
+    """Repeat a cell that is merged down a column in each row that it spans."""
+    spans = defaultdict(list)
+    with sheet._get_source() as source:  # openpyxl's fast mode skips merged ranges
+        for letter, top, bottom in _MERGED.findall(source.read()):
+            spans[int(top)].append((column_index_from_string(letter.decode()) - 1, int(bottom)))
+    carried: dict[int, tuple[Any, int]] = {}
+    for number, values in enumerate(rows, 1):
+        carried = {position: span for position, span in carried.items() if span[1] >= number}
+        for position, (value, _) in carried.items():
+            values += [None] * (position + 1 - len(values))
+            values[position] = value
+        for position, bottom in spans.get(number, ()):
+            if position < len(values):
+                carried[position] = values[position], bottom
+        yield values
 
 
 def _no_result(number: int, position: int) -> ValueError:

@@ -90,6 +90,12 @@ def test_choice_of_sheet():
         read_table(workbook(**sheets), sheet="Souht")
 
 
+def test_cells_merged_down_a_column():
+    book = openpyxl.load_workbook(workbook(ROWS))
+    book["data"].merge_cells("C2:C3")
+    assert read_table(saved(book.save)).site.tolist() == ["g", "g", "h"]
+
+
 def test_dates_and_truth_values_in_a_sheet():
     frame = read_table(workbook([["day", "wet", "x"], [datetime.datetime(2020, 1, 2), True, 1]]))
     assert frame.to_dict("list") == {"day": ["2020-01-02"], "wet": [True], "x": [1]}

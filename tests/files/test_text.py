@@ -56,6 +56,9 @@ FORMS = {
     "trailing separator": CLEAN.replace("\n", ",\n").replace("site,", "site"),
     "padded cells": CLEAN.replace(",", " , ").replace("\n", "\u00a0\n"),
     "quoted": "".join('"' + line.replace(",", '" , "') + '"\n' for line in CLEAN.splitlines()),
+    "units in brackets": CLEAN.replace("site\n", "site\n(yr),[1/yr],\n"),
+    "dashes for units": CLEAN.replace("site\n", "site\n,-,\n"),
+    "simply quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "notes": CLEAN + "\nCounted from the air, in winter\nSource: the park, 2024\n",
 }
 
@@ -109,6 +112,13 @@ def test_missing_numbers(spelling):
         ("y,1990,2000\n1.5,2,3\n2,3,4\n", {}, {"y": [1.5, 2], "1990": [2, 3], "2000": [3, 4]}),
         (",0,1\n0,1.5,2\n", {}, {"0": [1.5], "1": [2]}),
         ("1990,2000\n1,2\n", {"header_row": 1}, {"1990": [1], "2000": [2]}),
+        ('a,b\n5",""\n"x",2\n', {}, {"a": ['5"', "x"], "b": [np.nan, 2]}),
+        ("words\n" * 300 + "a;b\n1,5;2\n", {"header_row": 301}, {"a": [1.5], "b": [2]}),
+        (
+            "a;b\n" + "1;1\n" * 200 + "1,234;2,5\n",
+            {},
+            {"a": [1] * 200 + [1.234], "b": [1] * 200 + [2.5]},
+        ),
         ("Na,NA,K\n1,2,3\n", {}, {"Na": [1], "NA": [2], "K": [3]}),
         ("a,b\nTRUE,T\nfalse,F\n", {}, {"a": [True, False], "b": ["T", "F"]}),
         ("a,b\nTRUE,1\nNA,2\n", {}, {"a": [1, np.nan], "b": [1, 2]}),
@@ -140,7 +150,7 @@ def test_values(text, options, expected):
         ("a\n1\n2\nabc\n", "row 4, column 'a'"),
         ("a,b\n1,0x10\n2,3\n3,4\n", "'0x10' is not a number"),
         ("a,b\n1,#DIV/0!\n", "spreadsheet's error"),
-        ("a,b\nkg,m\n1,2\n3,4\n", "row 2, column 'a': 'kg'.*units"),
+        ("a,b\nkg,m\n1,2\n3,4\n", "rows 1 and 2 both hold words"),
         ("a,b, a\n1,2,3\n", "several columns are called 'a'"),
         ("a,,c\n1,2,3\n", "column 2 has no name in row 1"),
         (",b\n1.5,2\n2.5,3\n", "column 1 has no name"),
@@ -158,6 +168,7 @@ def test_values(text, options, expected):
         ("a,b\nx,1\ny,2\nTotal,3\n", "row 4 looks like the total"),
         ("a,b\n1,1\n2,5\n3,1\n4,2\n10,9\n", "row 6 looks like the total"),
         ("a,b\n1,2\n3,4\n\nc,d\n5,6\n", "row 5, column 'a'"),
+        (",b\n" + "x,1\ny,2\n" * 3, "column 1 has no name"),
         ("a,b\n", "no rows of data"),
         ("", "empty"),
         (",,\n \n", "empty"),
@@ -190,11 +201,13 @@ def test_wrong_options(options, message):
         read(CLEAN, **options)
 
 
-@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_CELLS", "MOST_ROWS", "MOST_COLUMNS"])
+@pytest.mark.parametrize(
+    "limit", ["MOST_BYTES", "MOST_CELLS", "MOST_ROWS", "MOST_COLUMNS", "MOST_LINE_BYTES"]
+)
 @pytest.mark.parametrize("text", [CLEAN, SPACED])
 def test_limits(monkeypatch, limit, text):
     monkeypatch.setattr(limits, limit, 2)
-    with pytest.raises(ValueError, match=f"more than 2 {limit[5:].lower()}"):
+    with pytest.raises(ValueError, match=f"more than 2 {limit.split('_')[-1].lower()}"):
         read(text)
 
 
