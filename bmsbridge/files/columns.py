@@ -102,7 +102,7 @@ class Column:
 
     def holds_numbers(self) -> bool:
         """Whether this is a column of numbers. One that is so only in part is refused."""
-        if self.plain is not None or self.plain_with_commas is not None:
+        if self.plain is not None or self.evident_marks:
             return True
         strays = flags(self.written.is_valid()) & ~self.valid["."] & ~self.valid[","]
         if not strays.any():

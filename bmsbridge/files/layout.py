@@ -201,7 +201,7 @@ def _check_lengths(grid: Grid, header: int, body: slice, width: int) -> None:
         return
     index = body.start + int(wrong[0])
     if grid.lengths[index] > width:
-        cause = "Name every column, and put quotation marks round cells that contain the separator."
+        cause = "Name every column, row names too, and quote cells that contain the separator."
     elif index == len(grid) - 1:
         cause = "The file may have been cut short. Complete the row or delete it."
     else:

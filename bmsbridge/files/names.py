@@ -20,7 +20,7 @@ def match_name(name: object, known: Iterable[Name]) -> Name | None:
     """
     names = list(known)
     if name in names:
-        return names[names.index(name)]  # type: ignore[arg-type]
+        return names[names.index(name)]
     wanted = _loose(name)
     matches = [candidate for candidate in dict.fromkeys(names) if _loose(candidate) == wanted]
     if len(matches) > 1:

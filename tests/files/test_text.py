@@ -169,6 +169,7 @@ def test_values(text, options, expected):
         ("a,b\n1,1\n2,5\n3,1\n4,2\n10,9\n", "row 6 looks like the total"),
         ("a,b\n1,2\n3,4\n\nc,d\n5,6\n", "row 5, column 'a'"),
         (",b\n" + "x,1\ny,2\n" * 3, "column 1 has no name"),
+        ("a;b\n1;1\n2;2\n,;3\n", "row 4, column 'a': ',' is not a number"),
         ("a,b\n", "no rows of data"),
         ("", "empty"),
         (",,\n \n", "empty"),
