@@ -1,0 +1,98 @@
+"""Make a ``bma`` object, for people who want BMS's own functions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bmsbridge import checks
+from bmsbridge.bridge import session
+from bmsbridge.priors.g import CONSTANT, ZELLNER_SIOW, GPrior, resolve_g
+
+MOST_ENUMERATED = 15
+
+
+def make_fit(
+    data: pd.DataFrame,
+    response: Any,
+    g: str | float | GPrior = "UIP",
+    always: Sequence[Any] = (),
+    *,
+    theta: float = 0.5,
+    nmodel: int = 500,
+    heredity: bool = False,
+    draws: int = 50_000,
+    seed: int = 0,
+) -> Any:
+    """Run ``bms()`` on checked, numeric data and return its result as an rpy2 object.
+
+    BMS enumerates up to 15 free covariates. It samples above that, under heredity, and when it
+    has too few rows for the full model, where its enumeration is unreliable.
+
+    Parameters
+    ----------
+    data : DataFrame
+        The response and the covariates.
+    response, g, always
+        As in `bmsbridge.fit`.
+    theta : float
+        Each free covariate's prior probability. One half is BMS's uniform prior.
+    nmodel : int
+        How many of the best models the object keeps.
+    heredity : bool
+        Let a column "a#b" enter only beside "a" and "b".
+    draws, seed : int
+        When sampling: the steps after a burn-in of a tenth as many, and their seed.
+    """
+    covariates = [column for column in data.columns if column != response]
+    names = [str(column) for column in (response, *covariates)]
+    fixed = np.flatnonzero([column in always for column in covariates]) + 1
+    free = len(covariates) - len(fixed)
+    _check_columns(names, free, len(fixed), heredity)
+    theta = checks.number("theta", theta, 0, 1, strict=True)
+    draws = checks.whole_number("draws", draws, 1)
+    enumerate_all = free <= MOST_ENUMERATED and not heredity and len(covariates) <= len(data) - 3
+    prior = g if isinstance(g, GPrior) else resolve_g(g, len(data), len(covariates))
+    labels = data.index.map(str)
+    session.require("BMS")
+    return session.call_for_object(
+        "make_fit",
+        values=data[[response, *covariates]].to_numpy(dtype=float),
+        column_names=names,
+        row_labels=list(labels) if labels.is_unique else None,
+        g=_g_argument(prior),
+        fixed=fixed,
+        mprior="uniform" if theta == 0.5 else "fixed",
+        size=len(fixed) + theta * free,
+        nmodel=checks.whole_number("nmodel", nmodel, 1),
+        mcmc="enumerate" if enumerate_all else "bd.int" if heredity else "bd",
+        burn=draws // 10,
+        iter=None if enumerate_all else draws,
+        seed=session.r_seed(checks.whole_number("seed", seed)),
+    )
+
+
+def _check_columns(names: list[str], free: int, fixed: int, heredity: bool) -> None:
+    if len(set(names)) < len(names):
+        raise ValueError(f"In R the column names {checks.listing(names)} would not be distinct.")
+    if free < 1 or free + fixed < 2:
+        raise ValueError("BMS needs at least two covariates, one of them not always included.")
+    if not heredity:
+        return
+    if fixed:
+        raise ValueError("BMS cannot combine heredity with covariates that are always included.")
+    interactions = [name for name in names[1:] if "#" in name]
+    if not interactions:
+        raise ValueError("For heredity, BMS needs each interaction to be named like 'a#b'.")
+    absent = {part for name in interactions for part in name.split("#")} - set(names[1:])
+    if absent:
+        raise ValueError(f"Heredity needs the columns {checks.listing(sorted(absent))}.")
+
+
+def _g_argument(prior: GPrior) -> str | float:
+    if prior.kind == ZELLNER_SIOW:
+        raise ValueError("BMS has no Zellner-Siow prior. Fit with another g, such as 'UIP'.")
+    if prior.kind == CONSTANT and not prior.name[0].isalpha():
+        return prior.value
+    return prior.name

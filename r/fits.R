@@ -1,0 +1,121 @@
+# BMS's own result objects: read a user's, or make one.
+
+describe_file <- function(path, name) {
+  describe_fit(choose_object(read_objects(path), name, path))
+}
+
+# A named list for a workspace, an unnamed one for a single object. The content decides, because
+# people call save() and saveRDS() with either extension.
+read_objects <- function(path) {
+  damaged <- function(condition) {
+    refuse(
+      "'", path, "' is damaged or is not an R data file (R: ", conditionMessage(condition),
+      "). Save the fit again with saveRDS()."
+    )
+  }
+  tryCatch(
+    if (is_workspace(path)) {
+      objects <- new.env(parent = emptyenv())
+      # load() reads through gzfile(), which also takes bzip2, xz and plain files.
+      load(path, envir = objects)
+      as.list(objects, all.names = TRUE, sorted = TRUE)
+    } else {
+      list(readRDS(path))
+    },
+    error = damaged
+  )
+}
+
+is_workspace <- function(path) {
+  connection <- gzfile(path, "rb")
+  on.exit(close(connection))
+  identical(readBin(connection, "raw", 2), charToRaw("RD"))
+}
+
+choose_object <- function(objects, name, path) {
+  if (is.null(names(objects)) && length(objects) == 1) {
+    if (!is.null(name)) refuse("'", path, "' holds one object with no name. Leave out name=.")
+    return(objects[[1]])
+  }
+  fits <- names(Filter(function(object) inherits(object, "bma"), objects))
+  if (length(fits) == 0) refuse("'", path, "' holds no result of bms().")
+  if (is.null(name) && length(fits) == 1) name <- fits
+  if (is.null(name)) {
+    refuse("'", path, "' holds several fits. Choose one with name=: ", quoted(fits), ".")
+  }
+  if (!name %in% names(objects)) {
+    refuse("'", path, "' holds no object '", name, "'. Choose from ", quoted(fits), ".")
+  }
+  objects[[name]]
+}
+
+quoted <- function(names) paste0("'", names, "'", collapse = ", ")
+
+describe_fit <- function(fit) {
+  check_fit(fit)
+  data <- as.matrix(fit$arguments$X.data)
+  prior <- fit$mprior.info
+  asked <- prior$origargs
+  built_in <- is.character(asked$mpmode)
+  list(
+    values = matrix(as.numeric(data), nrow(data)),
+    response = c(colnames(data), "")[[1]],
+    covariates = fit$reg.names,
+    row_names = row_names(fit$arguments$X.data),
+    g_type = fit$gprior.info$gtype,
+    g = as.numeric(fit$gprior.info[["g"]]),
+    hyper = as.numeric(fit$gprior.info$hyper.parameter),
+    fixed = as.integer(prior$fixed.pos),
+    sampler = as.character(fit$arguments$mcmc),
+    prior = if (built_in) prior$mp.mode,
+    prior_size = if (built_in) as.numeric(prior$mp.msize),
+    asked_prior = if (built_in) asked$mpmode,
+    asked_size = if (is.numeric(asked$mpparam)) as.numeric(asked$mpparam) else numeric(),
+    stored_models = length(unique(fit$topmod$bool()))
+  )
+}
+
+check_fit <- function(fit) {
+  if (!inherits(fit, "bma") || inherits(fit, "zlm")) {
+    refuse("Expected a result of bms(), not an R object of class ", quoted(class(fit)), ".")
+  }
+  data <- if (is.list(fit)) fit$arguments$X.data
+  if (is.null(data) || is.null(fit$gprior.info) || !is.function(fit$topmod$bool)) {
+    refuse("This bma object has lost its data, g-prior or models. Save the whole result of bms().")
+  }
+  if (is.list(fit$bms.call)) {
+    refuse(
+      "This fit was merged with c() or combine_chains(), which keep one part's data and priors ",
+      "without checking that the others agree. Pass one of the parts."
+    )
+  }
+  if (is.list(fit$arguments[["g"]]) || is.function(fit$arguments[["g"]])) {
+    refuse("This fit used a custom g-prior object. Only BMS's built-in choices of g can be read.")
+  }
+  data <- as.matrix(data)
+  if (is.character(data) || any(dim(data) != c(fit$info$N, fit$info$K + 1))) {
+    refuse("The data stored in this fit is not the numeric table that it was fitted to.")
+  }
+}
+
+# bms() reseeds from the clock. This copy of it finds a set.seed that does nothing.
+delayedAssign("seedable_bms", {
+  copy <- BMS::bms
+  environment(copy) <- list2env(list(set.seed = function(...) NULL), parent = asNamespace("BMS"))
+  copy
+})
+
+make_fit <- function(values, column_names, row_labels, g, fixed, mprior, size, nmodel, mcmc,
+                     burn, iter, seed) {
+  dimnames(values) <- list(row_labels, column_names)
+  data <- as.data.frame(values)
+  use_seed(seed)
+  bms <- if (mcmc == "enumerate") BMS::bms else seedable_bms
+  # With the options written into the call, the fit prints as if the user had typed it.
+  eval(bquote(bms(
+    data,
+    burn = .(burn), iter = .(if (is.null(iter)) NA else iter), nmodel = .(nmodel),
+    mcmc = .(mcmc), g = .(g), mprior = .(mprior), mprior.size = .(size),
+    user.int = FALSE, fixed.reg = .(fixed)
+  )))
+}

@@ -1,0 +1,18 @@
+# Data frames of installed packages, as plain vectors.
+
+package_table <- function(package, name) {
+  found <- new.env(parent = emptyenv())
+  utils::data(list = name, package = package, envir = found)
+  table <- found[[name]]
+  list(
+    row_names = row_names(table),
+    columns = lapply(table, as.vector),
+    levels = lapply(table, levels)
+  )
+}
+
+# Integers where R numbers the rows, and text otherwise.
+row_names <- function(table) {
+  labels <- if (is.data.frame(table)) attr(table, "row.names") else rownames(table)
+  if (is.null(labels)) seq_len(NROW(table)) else labels
+}
