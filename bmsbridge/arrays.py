@@ -22,6 +22,15 @@ def log_sums(log_weights: Floats, groups: Integers, count: int) -> Floats:
     return peaks + log(np.bincount(groups, np.exp(log_weights - peaks[groups]), count))
 
 
+def expit(log_odds: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
+def logit(probability: Floats) -> Floats:
+    """As SciPy's, which is slow to import."""
+    return log(probability) - log(1 - probability)
+
+
 def log(weights: NDArray) -> Floats:
     """The logarithm, for weights that may be zero."""
     with np.errstate(divide="ignore"):

@@ -62,3 +62,20 @@ def whole_number(argument: str, value: Any, low: int = 0) -> int:
     if int(value) < low:
         raise ValueError(f"{argument} must be at least {low}, not {value}.")
     return int(value)
+
+
+def flag(argument: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{argument} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def interval(argument: str, value: Any, low: float, high: float) -> tuple[float, float]:
+    """A (start, stop) pair in order, within [low, high]."""
+    ordered = isinstance(value, Iterable) and not isinstance(value, str | set | dict)
+    if not ordered or len(ends := list(value)) != 2:
+        raise ValueError(f"{argument} must be a pair (low, high), not {value!r}.")
+    start, stop = (number(argument, end, low, high) for end in ends)
+    if start > stop:
+        raise ValueError(f"{argument} is out of order: ({start:g}, {stop:g}). Put the lower first.")
+    return start, stop

@@ -1,0 +1,1 @@
+"""From a caller's table or formula to checked arrays."""

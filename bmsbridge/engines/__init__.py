@@ -1,0 +1,1 @@
+"""Searches of a model space. Each takes a `Problem` and returns `Evidence`."""

@@ -1,0 +1,1 @@
+"""Priors on the coefficients (g) and on the models."""

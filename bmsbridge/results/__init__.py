@@ -1,0 +1,1 @@
+"""Fits and their averages: arrays inside, the caller's names and units at the edge."""

@@ -1,0 +1,176 @@
+"""A model space with the names and units that tie it to the caller's table."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bmsbridge import checks
+from bmsbridge.arrays import Flags, Floats, Integers
+from bmsbridge.design import tables
+from bmsbridge.design.baseline import Baseline
+from bmsbridge.design.recipe import Recipe, Term
+from bmsbridge.design.space import ModelSpace
+from bmsbridge.files.names import match_name
+
+_CELLS_AT_ONCE = 2**20
+NEW_ROW_REMEDY = "Fill them in, or leave those rows out."
+
+
+class Rows(NamedTuple):
+    """New rows. A model predicts ``offset + response_length * (scaled @ coefficients)``."""
+
+    part: slice  # of the whole table
+    frame: pd.DataFrame
+    scaled: Floats  # (rows, p), in the units and order of the model space
+    offset: Floats
+    leverage: Floats  # the variance of `offset`, in units of σ²
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The model space orders terms for its engines; results keep the caller's order."""
+
+    space: ModelSpace
+    covariates: Recipe
+    response: Recipe
+    baseline: Baseline  # in the caller's order
+    lengths: Floats  # (p + 1,), what each column of [X, y] was divided by, in the caller's order
+    term_order: Integers  # the caller's number for each term: those always in, then the free
+    typical: dict[Hashable, Any]  # each source's mean, or its commonest level
+    weight_column: Hashable | None
+    mean_weight: float
+    weighted: bool
+    # For a fit to an array, whose columns have no names: how many it had.
+    array_width: int | None
+    notes: tuple[str, ...]
+
+    @property
+    def response_name(self) -> Hashable:
+        return self.response.terms[0].name
+
+    @property
+    def response_length(self) -> float:
+        return float(self.lengths[-1])
+
+    @property
+    def n_always_terms(self) -> int:
+        return len(self.term_order) - self.space.n_terms
+
+    @cached_property
+    def free_terms(self) -> list[Term]:
+        """In the model space's order."""
+        return [self.covariates.terms[term] for term in self.term_order[self.n_always_terms :]]
+
+    @cached_property
+    def term_index(self) -> pd.Index:
+        return _index([term.name for term in self.covariates.terms])
+
+    @cached_property
+    def column_index(self) -> pd.Index:
+        return _index(self.covariates.columns)
+
+    @cached_property
+    def term_of_column(self) -> Integers:
+        return term_of_column(self.covariates.terms)
+
+    @cached_property
+    def column_order(self) -> Integers:
+        """The caller's number for each column of the model space."""
+        return column_order(self.covariates.terms, self.term_order)
+
+    @cached_property
+    def column_positions(self) -> Integers:
+        """Where each of the caller's columns is in the model space."""
+        return np.argsort(self.column_order)
+
+    def all_terms(self, free: np.ndarray) -> Any:
+        """Add ones for the terms always in to (..., k) values, and restore the caller's order."""
+        everything = np.ones((*free.shape[:-1], len(self.term_order)), dtype=free.dtype)
+        everything[..., self.term_order[self.n_always_terms :]] = free
+        return everything
+
+    def coefficient_units(self, standardized: bool = False) -> Floats:
+        """What turns the model space's coefficients into the caller's, in the caller's order."""
+        return (
+            np.ones(self.space.n_columns) if standardized else self.lengths[-1] / self.lengths[:-1]
+        )
+
+    def names_of(self, included: Flags) -> list[tuple[Hashable, ...]]:
+        """Each model's covariates, from (models, k) term indicators."""
+        names, flags = self.term_index.tolist(), self.all_terms(included)
+        tuples = np.empty(len(flags), dtype=object)
+        tuples.fill(())
+        # Joining ready-made tuples for ten terms at a time is many times faster than filtering.
+        for start in range(0, len(names), 10):
+            subsets: list[tuple[Hashable, ...]] = [()]
+            for name in names[start : start + 10]:
+                subsets += [(*subset, name) for subset in subsets]
+            block = flags[:, start : start + 10]
+            tuples += np.fromiter(subsets, object)[block @ (1 << np.arange(block.shape[1]))]
+        return tuples.tolist()
+
+    def matched(self, new: Any, also: Sequence[Hashable] = ()) -> pd.DataFrame:
+        """New data with the columns that are needed, and ``also``, under their training names."""
+        if isinstance(new, pd.Series):
+            new = pd.DataFrame([new.to_dict()], index=[0 if new.name is None else new.name])
+        frame = tables.as_frame(new, "new")
+        needed = [*self.covariates.sources, *self.baseline.levels]
+        if tables.is_unnamed(new):
+            frame = frame.set_axis(self._positional_names(frame.shape[1], needed), axis=1)
+        others = set(needed) | set(self.response.sources)
+        spare = [name for name in frame.columns if name not in others]
+        wanted = dict.fromkeys([*needed, *also])
+        found = {name: name if name in frame else match_name(name, spare) for name in wanted}
+        if absent := [name for name, match in found.items() if match is None]:
+            raise ValueError(
+                f"The new data lacks {checks.listing(absent)}. Add or rename columns; "
+                f"it has {checks.listing(frame.columns)}."
+            )
+        tables.refuse_repeated_names(frame, list(found.values()))
+        if all(name == match for name, match in found.items()):
+            return frame
+        return frame[list(found.values())].set_axis(list(found), axis=1)
+
+    def _positional_names(self, width: int, needed: list[Hashable]) -> list[Hashable]:
+        if self.array_width is None:
+            raise ValueError(
+                "New data is matched by column name, and an array has none. Give a DataFrame or "
+                f"a dict with {checks.listing(needed)}."
+            )
+        if width == self.array_width:
+            return list(range(width))
+        if width != len(needed):
+            raise ValueError(f"The new array has {width} columns, but the fit uses {len(needed)}.")
+        return needed
+
+    def rows(self, frame: pd.DataFrame, at_once: int | None = None) -> Iterator[Rows]:
+        """Encode a `matched` frame in parts, so that memory does not grow with its length."""
+        at_once = at_once or _CELLS_AT_ONCE // (len(self.lengths) + len(self.baseline.lengths))
+        for start in range(0, max(len(frame), 1), at_once):
+            part = frame if len(frame) <= at_once else frame.iloc[start : start + at_once]
+            fitted, leverage = self.baseline.at(part)
+            scaled = self.covariates.matrix(part, NEW_ROW_REMEDY) - fitted[:, :-1]
+            scaled /= self.lengths[:-1]
+            yield Rows(
+                slice(start, start + at_once),
+                part,
+                scaled[:, self.column_order],
+                np.broadcast_to(fitted[:, -1], len(part)),
+                np.broadcast_to(leverage, len(part)),
+            )
+
+
+def term_of_column(terms: Sequence[Term]) -> Integers:
+    return np.repeat(np.arange(len(terms)), [len(term.columns) for term in terms])
+
+
+def column_order(terms: Sequence[Term], term_order: Integers) -> Integers:
+    return np.argsort(np.argsort(term_order)[term_of_column(terms)], kind="stable")
+
+
+def _index(names: list[Hashable]) -> pd.Index:
+    return pd.Index(names, name="covariate", tupleize_cols=False)

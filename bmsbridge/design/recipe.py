@@ -1,0 +1,117 @@
+"""How a table's columns become the columns of a regression, for training and new data alike."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bmsbridge.arrays import Floats
+from bmsbridge.design import tables
+from bmsbridge.design.tables import Level
+
+MOST_LEVELS = 200
+
+
+@dataclass(frozen=True)
+class Term:
+    """A covariate: columns that enter or leave a model together."""
+
+    name: Hashable
+    columns: tuple[Hashable, ...]
+    parts: tuple[Hashable, ...]  # the variables that it multiplies; one for a main effect
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Plain values only, so that it can be saved."""
+
+    sources: tuple[Hashable, ...]  # the table's columns that are read
+    levels: dict[Hashable, tuple[Level, ...]]  # of the categorical sources
+    terms: tuple[Term, ...]
+    formula: str | None = None
+    transform_state: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[Hashable]:
+        return [column for term in self.terms for column in term.columns]
+
+    def matrix(self, frame: pd.DataFrame, remedy: str) -> Floats:
+        """The regression columns. ``remedy`` is the advice if a value is missing."""
+        values = read_sources(frame, self.sources, self.levels, remedy)
+        if self.formula is not None:
+            from bmsbridge.design import formula  # formulaic is slow to import
+
+            return formula.evaluate(self, values, frame.index)
+        if not self.levels:
+            return values
+        blocks = [
+            column[:, None] == np.arange(1, len(self.levels[name]))
+            if name in self.levels
+            else column[:, None]
+            for name, column in zip(self.sources, values.T, strict=True)
+        ]
+        return np.hstack(blocks, dtype=float)
+
+
+def read_sources(
+    frame: pd.DataFrame,
+    sources: Sequence[Hashable],
+    levels: dict[Hashable, tuple[Level, ...]],
+    remedy: str,
+) -> Floats:
+    """A column for each source: its numbers, or the positions of its levels."""
+    if levels:
+        frame = frame.copy(deep=False)
+        for name in levels:
+            frame[name] = tables.level_codes(frame[name], name, levels[name])
+    values = tables.numeric_matrix(frame, sources)
+    tables.refuse_not_finite(values, sources, frame.index, remedy)
+    return values
+
+
+def learn_levels(
+    frame: pd.DataFrame, names: Sequence[Hashable], declared: Sequence[Hashable]
+) -> dict[Hashable, tuple[Level, ...]]:
+    levels = {}
+    for name in names:
+        tables.refuse_stray_words(frame[name], name, declared=name in declared)
+        levels[name] = tables.levels_of(frame[name])
+        count = len(levels[name])
+        if count < 2:
+            raise ValueError(f"Column {name!r} is constant: it has one level. Leave it out.")
+        if count > min(len(frame) - 2, MOST_LEVELS):
+            raise ValueError(
+                f"Column {name!r} has {count} levels in {len(frame)} rows, too many for a "
+                "covariate. If it labels the rows, leave it out; otherwise merge levels, or name "
+                "it in fixed_effects=."
+            )
+    return levels
+
+
+def plain_recipe(
+    frame: pd.DataFrame, sources: Sequence[Hashable], categorical: Sequence[Hashable]
+) -> Recipe:
+    """A term for each column. The first level of a categorical one is its reference."""
+    levels = learn_levels(frame, [name for name in sources if name in categorical], categorical)
+    terms = [
+        Term(
+            name,
+            tuple(f"{name}[T.{level}]" for level in levels[name][1:])
+            if name in levels
+            else (name,),
+            _parts(name, sources),
+        )
+        for name in sources
+    ]
+    return Recipe(tuple(sources), levels, tuple(terms))
+
+
+def _parts(name: Hashable, sources: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """BMS marks the interaction of the columns a and b by naming it "a#b"."""
+    if isinstance(name, str) and "#" in name:
+        parts = tuple(name.split("#"))
+        if all(part in sources for part in parts):
+            return parts
+    return (name,)

@@ -1,0 +1,127 @@
+"""Which columns of the caller's table play which part, and which rows are used."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bmsbridge import checks
+from bmsbridge.arrays import Floats
+from bmsbridge.design import tables
+from bmsbridge.design.recipe import Recipe, plain_recipe
+
+MISSING_REMEDY = "Fill them in, leave the column out, or pass missing='drop' to drop those rows."
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    frame: pd.DataFrame  # the rows that are used
+    response: Recipe
+    covariates: Recipe
+    fixed_effects: list[Hashable]
+    weight_column: Hashable | None
+    weights: Floats | None
+    dropped: int
+
+
+def assign_roles(
+    frame: pd.DataFrame,
+    response: Any,
+    covariates: Any,
+    categorical: Any,
+    fixed_effects: Any,
+    weights: Any,
+    missing: str,
+) -> Roles:
+    """`bmsbridge.fit` documents the arguments."""
+    checks.one_of("missing", missing, ["error", "drop"])
+    names = frame.columns.tolist()
+    if _is_values(response):
+        frame, response = _with_column(frame, response, "response", getattr(response, "name", None))
+    weight_column = weight_source = None
+    if _is_values(weights):
+        frame, weight_source = _with_column(frame, weights, "weights", "weights")
+    elif weights is not None:
+        weight_column = weight_source = tables.find(weights, names, "weights")
+    fixed = tables.find_all(fixed_effects, names, "fixed_effects")
+    reserved = [*fixed, *([] if weight_source is None else [weight_source])]
+    named_factors = tables.find_all(categorical, names, "categorical")
+    typed = [name for name, dtype in zip(names, frame.dtypes, strict=False) if dtype == "category"]
+
+    sides = None
+    if isinstance(response, str) and "~" in response and response not in frame:
+        from bmsbridge.design import formula  # formulaic is slow to import
+
+        if covariates is not None:
+            raise ValueError("Give either a formula or covariates=, not both.")
+        sides = formula.parse(response, names, reserved)
+        outcome, sources = list(sides[0].sources), list[Hashable](sides[1].sources)
+    else:
+        outcome = [tables.find(response, frame.columns, "response")]
+        if covariates is None:
+            sources = [name for name in names if name not in (*outcome, *reserved)]
+        else:
+            sources = tables.find_all(covariates, names, "covariates")
+        if outcome[0] in (*sources, *fixed):
+            raise ValueError(f"{outcome[0]!r} is the response, so it cannot also explain it.")
+    if not sources:
+        raise ValueError("There are no covariates. Give at least one besides the response.")
+    if unused := [name for name in named_factors if name not in sources]:
+        raise ValueError(f"categorical: {checks.listing(unused)} is not among the covariates.")
+
+    used = [*outcome, *sources, *reserved]
+    tables.refuse_repeated_names(frame, used)
+    rows = len(frame)
+    if missing == "drop":
+        frame = frame.dropna(subset=used)
+    if len(frame) < 4:
+        raise ValueError(
+            f"Too few rows: {len(frame)}{' complete' if len(frame) < rows else ''}, and a model "
+            "with one covariate needs at least 4. Add rows."
+        )
+    factors = [*named_factors, *typed]
+    if sides is None:
+        recipes = plain_recipe(frame, outcome, ()), plain_recipe(frame, sources, factors)
+    else:
+        recipes = (
+            formula.learn(sides[0], frame, factors, MISSING_REMEDY),
+            formula.learn(sides[1], frame, factors, MISSING_REMEDY),
+        )
+    if recipes[0].levels or len(recipes[0].columns) != 1:
+        raise ValueError(f"The response {checks.listing(outcome)} must be one column of numbers.")
+    precisions = (
+        None if weight_source is None else read_weights(frame, weight_source, MISSING_REMEDY)
+    )
+    return Roles(frame, *recipes, fixed, weight_column, precisions, rows - len(frame))
+
+
+def read_weights(frame: pd.DataFrame, name: Hashable, remedy: str) -> Floats:
+    values = tables.numeric_matrix(frame, [name])
+    tables.refuse_not_finite(values, [name], frame.index, remedy)
+    if (values <= 0).any():
+        raise ValueError(
+            f"Weights must be positive, but {name!r} is not in rows "
+            f"{checks.listing(frame.index[values[:, 0] <= 0])}. Correct or remove those rows."
+        )
+    return values[:, 0]
+
+
+def _is_values(argument: Any) -> bool:
+    return not isinstance(argument, str | tuple) and np.ndim(argument) > 0
+
+
+def _with_column(
+    frame: pd.DataFrame, values: Any, argument: str, name: Hashable
+) -> tuple[pd.DataFrame, Hashable]:
+    """A view of ``frame`` with ``values`` added under a name of their own."""
+    column = tables.one_per_row(values, frame.index, argument)
+    name = name or "y"
+    if argument == "response" and name in frame and frame[name].equals(column):
+        raise ValueError(f"The response {name!r} is also in the table. Pass its name instead.")
+    while name in frame:
+        name = f"{name}_"
+    frame = frame.copy(deep=False)
+    frame[name] = column.array
+    return frame, name

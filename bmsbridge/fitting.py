@@ -1,0 +1,184 @@
+"""The two ways to a `Fit`: from a table, and from a fit made in R."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bmsbridge import bridge, checks
+from bmsbridge.design import tables
+from bmsbridge.design.build import build_design, with_model_rules
+from bmsbridge.design.roles import assign_roles
+from bmsbridge.engines.choice import Request, run
+from bmsbridge.evidence.problem import Problem, RunOptions
+from bmsbridge.priors.g import resolve_g
+from bmsbridge.priors.models import BetaBinomial, Binomial, Inclusion, ModelPrior, SizePrior
+from bmsbridge.results.fit import Fit
+from bmsbridge.results.search import Search
+
+Names = Hashable | Sequence[Hashable]
+
+
+def fit(
+    data: Any,
+    response: Any,
+    covariates: Names | None = None,
+    always: Names = (),
+    g: str | float = "UIP",
+    engine: str = "auto",
+    search: str = "auto",
+    seed: int = 0,
+    *,
+    categorical: Names = (),
+    fixed_effects: Names = (),
+    weights: Any = None,
+    heredity: bool = False,
+    max_size: int | None = None,
+    dilution: float = 0.0,
+    missing: str = "error",
+    collinear: str = "error",
+    tolerance: float | None = None,
+    draws: int | None = None,
+    theta_range: tuple[float, float] = (0.01, 0.99),
+    n_jobs: int = -1,
+    checkpoint: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    progress: bool = True,
+) -> Fit:
+    """Weigh every linear regression of ``response`` on a subset of the covariates.
+
+    Parameters
+    ----------
+    data
+        A pandas or polars DataFrame, a dict of columns or a 2-D array. It is not changed.
+    response
+        A column's name, a formula such as ``"log(y) ~ a * b + C(site)"``, or the values.
+    covariates
+        The candidate columns. By default, all that have no other role.
+    always
+        Covariates in every model. As in BMS, the g-prior shrinks them like the others.
+    g
+        ``"UIP"``, ``"BRIC"``, ``"RIC"``, ``"HQ"``, a positive number, ``"EBL"``, ``"hyper"``,
+        ``"hyper=BRIC"``, ``"hyper=3"`` or ``"ZS"``.
+    engine
+        ``"bms"``, ``"native"`` or ``"auto"``: BMS up to 15 free covariates if it can fit them
+        accurately, and otherwise native.
+    search
+        ``"enumerate"``, ``"sample"`` or ``"auto"``: enumerate while that takes seconds.
+    seed
+        For everything that is sampled.
+    categorical
+        Columns whose levels enter or leave as a group. A pandas Categorical needs no mention.
+    fixed_effects
+        Columns of group labels. Each group has its own intercept, under a flat prior.
+    weights
+        Precision weights: a column's name, or the values.
+    heredity
+        Let an interaction (``a:b`` in a formula, or a column "a#b") in only beside its parts.
+    max_size
+        The most covariates in a model, those always included among them.
+    dilution
+        Multiply a model's prior by its correlation determinant to this power.
+    missing
+        ``"error"``, or ``"drop"`` to leave out rows with a gap in a column that is used.
+    collinear
+        ``"error"``, or ``"allow"`` to give singular models prior zero, as suits resampled rows.
+        With no more rows than columns they are always allowed.
+    tolerance
+        When sampling, go on until inclusion probabilities have this Monte Carlo error.
+    draws
+        When sampling, stop after about this many draws instead.
+    theta_range
+        When sampling, the values of θ that the draws must support.
+    n_jobs
+        Cores for the native engine; -1 is all. It does not change the result.
+    checkpoint
+        A file in which native enumeration keeps its progress, and from which it resumes.
+    force
+        Start an enumeration even if it would take more than a day.
+    progress
+        Report on long searches, on standard error.
+    """
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a number of cores, or -1 for all, not {n_jobs!r}.")
+    options = RunOptions(
+        seed=checks.whole_number("seed", seed),
+        n_jobs=int(n_jobs),
+        progress=checks.flag("progress", progress),
+        checkpoint=checkpoint,
+        force=checks.flag("force", force),
+        tolerance=None
+        if tolerance is None
+        else checks.number("tolerance", tolerance, 0, 1, strict=True),
+        draws=None if draws is None else checks.whole_number("draws", draws, 1),
+        theta_range=checks.interval("theta_range", theta_range, 0, 1),
+    )
+    request = Request(engine, search, options)
+    frame = tables.as_frame(data, "data")
+    roles = assign_roles(frame, response, covariates, categorical, fixed_effects, weights, missing)
+    array_width = frame.shape[1] if tables.is_unnamed(data) else None
+    design, training = build_design(roles, always, heredity, collinear, array_width)
+    design = with_model_rules(design, max_size, dilution)
+    problem = Problem(design.space, resolve_g(g, design.space.rows, design.space.n_columns))
+    return Fit(design, Search(problem, request, run(problem, request)), training)
+
+
+def from_bms(source: Any, name: str | None = None, **options: Any) -> Fit:
+    """Continue from the result of R's ``bms()``.
+
+    The models are weighed afresh from the stored data, g, fixed regressors and heredity, because
+    BMS keeps only the best ones, and their likelihoods include its model prior. ``fit.notes``
+    says what was found, and ``fit.imported_prior`` is the prior that really ran.
+
+    Parameters
+    ----------
+    source
+        A live rpy2 ``bma`` object, or the path of an .rds or .RData file. Such files can carry
+        code, so open only those that you trust.
+    name
+        Which object to take, if the file has several.
+    **options
+        Further arguments of `fit`, such as ``engine`` or ``dilution``.
+    """
+    stored = bridge.read_fit(source, name)
+    as_stored = {"g": stored.g, "always": stored.always, "heredity": stored.heredity}
+    result = fit(stored.data, stored.data.columns[0], **(as_stored | options))
+    space = result.design.space
+    free = [column for column in stored.data.columns[1:] if column not in stored.always]
+    prior = _imported_prior(stored.prior, free)
+    total = len(space.all_models()) if stored.heredity and space.listable else space.model_count
+    kept = (
+        f"only {stored.stored_models:,} of the"
+        if stored.stored_models < total
+        else f"all {total:,}"
+    )
+    ran = "R code of the user's own, which is not carried over" if prior is None else str(prior)
+    notes = [
+        f"The BMS fit kept {kept} models; it was refitted from its stored data, g and fixed "
+        "regressors.",
+        f"Its prior on the models was {ran}"
+        + (f": BMS did not follow {stored.prior.asked}." if stored.prior.asked else "."),
+    ]
+    if changed := [key for key in (*as_stored, "covariates") if key in options]:
+        notes.append(f"This fit differs from it in {checks.listing(changed)}.")
+    return dataclasses.replace(result, imported_prior=prior, import_notes=tuple(notes))
+
+
+def _imported_prior(
+    prior: bridge.StoredPrior, free: list[Hashable]
+) -> ModelPrior | Inclusion | None:
+    values = prior.parameters
+    match prior.family:
+        case "binomial":
+            return Binomial(*values)
+        case "beta-binomial":
+            return BetaBinomial(*values)
+        case "size":
+            weights = [chance / math.comb(len(free), size) for size, chance in enumerate(values)]
+            return SizePrior(np.divide(weights, max(weights)).tolist(), per_model=True)
+        case "inclusion":
+            return Inclusion(dict(zip(free, values, strict=True)))
+    return None

@@ -1,0 +1,342 @@
+"""The results that BMA and CMA have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bmsbridge import checks
+from bmsbridge.arrays import Floats
+from bmsbridge.design import tables
+from bmsbridge.design.labelled import NEW_ROW_REMEDY, Rows
+from bmsbridge.design.roles import read_weights
+from bmsbridge.files.names import match_name
+from bmsbridge.results.averaging import Averager, Estimate, Quantities
+from bmsbridge.results.mixture import Components, Mixture
+from bmsbridge.results.summary import Printable
+
+if TYPE_CHECKING:
+    from bmsbridge.results.fit import Fit
+
+Columns = dict[str, Any]
+KINDS = ("observation", "mean")
+_GRID_POINTS = 201
+
+
+class Average(Printable, ABC):
+    """A fit under one prior on the models, or under a set of them.
+
+    Where BMA gives one column, CMA gives ``lower``, ``upper``, ``center``, ``theta_at_lower``
+    and ``theta_at_upper``. A value that rests on a sample has its Monte Carlo standard error
+    beside it, in a column that ends in ``_mc_error``.
+
+    ``new`` is a DataFrame, a dict or a Series with the covariates, matched by name. Sizes count
+    covariates, those always included among them.
+    """
+
+    def __init__(self, fit: "Fit", averager: Averager) -> None:
+        self.fit = fit
+        self._design, self._averager = fit.design, averager
+
+    @abstractmethod
+    def _columns(self, estimate: Estimate, name: str) -> Columns:
+        """Lay out an estimate. ``name`` heads it where it is a single column."""
+
+    def _interval_columns(self, estimate: Estimate) -> Columns:
+        return {"lower": estimate.value[0], "upper": estimate.value[1]} | error_columns(
+            estimate, "lower", "upper"
+        )
+
+    # Covariates and models
+
+    def inclusion(self) -> pd.DataFrame:
+        """The posterior probability that each covariate is in the model."""
+        return pd.DataFrame(self._columns(self._inclusion, "inclusion"), self._design.term_index)
+
+    @cached_property
+    def _inclusion_by_group(self) -> Quantities:
+        return self._averager.tabled(lambda table: self._design.all_terms(table.inclusion))
+
+    @cached_property
+    def _inclusion(self) -> Estimate:
+        return self._averager.estimate(self._inclusion_by_group).mapped(_probability)
+
+    def _coefficient_moment(self, field: str, conditional: bool) -> Estimate:
+        """In the model space's units and the caller's order."""
+        positions = self._design.column_positions
+        moment = self._averager.tabled(lambda table: getattr(table, field)[:, positions])
+        if not conditional:
+            return self._averager.estimate(moment)
+        inclusion = self._inclusion_by_group
+        present = Quantities(
+            inclusion.log_evidence, inclusion.values[..., self._design.term_of_column]
+        )
+        return self._averager.conditional(moment, present)
+
+    def intercept(self) -> pd.Series:
+        """The prediction where every regression column is zero."""
+        design = self._design
+        if design.baseline.levels:
+            raise ValueError("With fixed effects there is no single intercept. Use predict.")
+        means = design.baseline.group_means[0]
+        origin = (-means[:-1] / design.lengths[:-1])[None, design.column_order]
+        estimate = self._predicted(Rows(slice(1), pd.DataFrame(), origin, means[-1:], np.zeros(1)))
+        return _one_row(self._columns(estimate, "mean"), "intercept")
+
+    def expected_size(self) -> pd.Series:
+        """The posterior mean number of covariates."""
+        count = self._averager.tabled(lambda table: table.inclusion.sum(axis=1, keepdims=True))
+        always = self._design.n_always_terms
+        estimate = self._averager.estimate(count).mapped(lambda free: free + always)
+        return _one_row(self._columns(estimate, "mean"), "size")
+
+    def size_probabilities(self) -> pd.DataFrame:
+        """The posterior probability of each number of covariates."""
+        averager, sizes = self._averager, np.arange(self._design.space.n_terms + 1)
+        of_group = averager.search.all_models.size if averager.by_model else sizes
+        estimate = averager.estimate(averager.tabled(lambda _: 1.0 * (of_group[:, None] == sizes)))
+        index = pd.Index(sizes + self._design.n_always_terms, name="size")
+        return pd.DataFrame(self._columns(estimate, "probability"), index)
+
+    def model_probabilities(self, top: int | None = 10) -> pd.DataFrame:
+        """The ``top`` models, or with None all that `Fit.models` lists, likeliest first.
+
+        Under CMA they are ranked at the middle of the interval.
+        """
+        most = None if top is None else checks.whole_number("top", top, 1)
+        models, estimate = self._averager.model_probabilities(most)
+        size = models.size + self._design.n_always_terms
+        described = {"covariates": self._design.names_of(models.included), "size": size}
+        return pd.DataFrame(described | self._columns(estimate, "probability"))
+
+    def _pair_probabilities(self) -> tuple[pd.MultiIndex, Estimate, tuple[np.ndarray, np.ndarray]]:
+        """P(both are in) for the pairs of free covariates, each with itself too."""
+        averager, design = self._averager, self._design
+        order = np.argsort(design.term_order[design.n_always_terms :])
+        included = averager.models.fits.included[:, order]
+        if len(order) < 2:
+            raise ValueError("Jointness needs at least two free covariates.")
+        estimate = Estimate.joined(
+            [
+                averager.estimate(averager.listed(included[:, first:] & included[:, [first]]))
+                for first in range(len(order))
+            ]
+        )
+        pairs = np.triu_indices(len(order))
+        names = design.term_index[design.term_order[design.n_always_terms :][order]]
+        index = pd.MultiIndex(levels=[names, names], codes=pairs, names=["first", "second"])
+        return index, estimate.mapped(_probability), (pairs[0], pairs[1])
+
+    # Distributions of coefficients
+
+    @cached_property
+    def _components(self) -> Components:
+        return Components(self._averager)
+
+    def _of_coefficients(self, measure: Callable[[Mixture, np.ndarray], Estimate]) -> Estimate:
+        """Apply ``measure`` to the coefficients' distributions and their positions, in parts."""
+        positions, at_once = self._design.column_positions, self._components.targets_at_once
+        unit = np.eye(len(positions))
+        parts = [positions[start : start + at_once] for start in range(0, len(positions), at_once)]
+        return Estimate.joined(
+            [
+                measure(Mixture(self._components, unit[part], np.zeros(len(part))), part)
+                for part in parts
+            ]
+        )
+
+    def coefficient_intervals(
+        self, level: float = 0.95, *, standardized: bool = False
+    ) -> pd.DataFrame:
+        """Equal-tailed credible intervals, counting models without the covariate as zero.
+
+        Under CMA, the smallest interval that holds the interval of every prior in the set.
+        """
+        level = _level(level)
+        units = self._design.coefficient_units(standardized)
+        estimate = self._of_coefficients(lambda mixture, _: mixture.interval(level))
+        columns = self._interval_columns(estimate.mapped(lambda ends: ends * units))
+        return pd.DataFrame(columns, self._design.column_index)
+
+    def sign_probability(self, *, conditional: bool = False) -> pd.DataFrame:
+        """Each coefficient's chance of being positive; if ``conditional``, given inclusion."""
+        averager = self._averager
+
+        def positive(mixture: Mixture, positions: np.ndarray) -> Estimate:
+            above = mixture.exceedance(np.zeros(len(positions)))
+            if not conditional:
+                return averager.estimate(above)
+            return averager.conditional(
+                above, averager.listed(self._components.present[:, positions])
+            )
+
+        columns = self._columns(self._of_coefficients(positive).mapped(_probability), "probability")
+        return pd.DataFrame(columns, self._design.column_index)
+
+    def coefficient_density(self, covariate: Hashable, at: ArrayLike | None = None) -> pd.DataFrame:
+        """A coefficient's density away from zero, which integrates to its inclusion probability.
+
+        ``at`` defaults to a grid that covers it. Under CMA the bounds hold point by point.
+        """
+        design, averager = self._design, self._averager
+        column = design.covariates.columns.index(
+            tables.find(covariate, design.column_index, "covariate")
+        )
+        position, unit = design.column_positions[column], design.coefficient_units()[column]
+        if at is None:
+            models = averager.models
+            weight = models.share * averager.priors.middle(averager.log_evidence[0])[models.group]
+            mean, variance = models.fits.mean[:, position], models.fits.variance[:, position]
+            weight = weight * (variance > 0)
+            if not weight.any():
+                raise ValueError(f"{covariate!r} is in no model under this prior.")
+            centre = np.average(mean, weights=weight)
+            spread = np.sqrt(np.average((mean - centre) ** 2 + variance, weights=weight))
+            at = unit * (centre + spread * np.linspace(-5, 5, _GRID_POINTS))
+        return self._density(np.eye(design.space.n_columns)[position], 0.0, at, 0.0, unit)
+
+    def _density(
+        self, target: Floats, noise: float, at: ArrayLike, offset: float, unit: float
+    ) -> pd.DataFrame:
+        points = np.asarray(at, dtype=float).ravel()
+        if not (len(points) and np.isfinite(points).all()):
+            raise ValueError("at must hold one or more finite numbers.")
+        mixture = Mixture(self._components, target[None], np.array([noise]))
+        estimate = mixture.density((points - offset) / unit).mapped(lambda values: values / unit)
+        return pd.DataFrame(self._columns(estimate, "density"), pd.Index(points, name="value"))
+
+    # Predictions
+
+    def _predicted(self, rows: Rows) -> Estimate:
+        estimate = self._averager.estimate(
+            self._averager.tabled(lambda table: table.mean), rows.scaled
+        )
+        return estimate.mapped(lambda values: rows.offset + self._design.response_length * values)
+
+    def _by_rows(
+        self, frame: pd.DataFrame, describe: Callable[[Rows], Columns], at_once: int | None = None
+    ) -> pd.DataFrame:
+        parts = [describe(rows) for rows in self._design.rows(frame, at_once)]
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return pd.DataFrame(columns, frame.index, copy=False)
+
+    def _noise(self, rows: Rows, kind: str) -> Floats:
+        """The variance that does not come from the coefficients, in units of σ²."""
+        design = self._design
+        if checks.one_of("kind", kind, KINDS) == "mean":
+            return rows.leverage
+        name = (
+            None if design.weight_column is None else match_name(design.weight_column, rows.frame)
+        )
+        if name is None:
+            return rows.leverage + 1 / design.mean_weight
+        return rows.leverage + 1 / read_weights(rows.frame, name, NEW_ROW_REMEDY)
+
+    def _of_predictions(
+        self, frame: pd.DataFrame, kind: str, describe: Callable[[Mixture, Rows], Columns]
+    ) -> pd.DataFrame:
+        def with_mixture(rows: Rows) -> Columns:
+            return describe(Mixture(self._components, rows.scaled, self._noise(rows, kind)), rows)
+
+        return self._by_rows(frame, with_mixture, self._components.targets_at_once)
+
+    def predict_interval(
+        self, new: Any, level: float = 0.95, *, kind: str = "observation"
+    ) -> pd.DataFrame:
+        """Equal-tailed intervals for a new ``"observation"`` or for the ``"mean"`` response.
+
+        Under CMA, the smallest interval that holds the interval of every prior in the set. In a
+        weighted fit an observation has the weight in its column of ``new``, or else the mean one.
+        """
+        level, length = _level(level), self._design.response_length
+
+        def interval(mixture: Mixture, rows: Rows) -> Columns:
+            ends = mixture.interval(level).mapped(lambda ends: rows.offset + length * ends)
+            return self._interval_columns(ends)
+
+        return self._of_predictions(self._design.matched(new), kind, interval)
+
+    def exceedance(self, new: Any, value: ArrayLike, *, kind: str = "observation") -> pd.DataFrame:
+        """The probability that the response exceeds ``value``: one number, or one for each row."""
+        frame = self._design.matched(new)
+        values = row_values(value, frame, "value")
+
+        def above(mixture: Mixture, rows: Rows) -> Columns:
+            return self._columns(
+                self._averager.estimate(mixture.exceedance(self._scaled(values, rows))),
+                "probability",
+            )
+
+        return self._of_predictions(frame, kind, above)
+
+    def log_score(self, new: Any, observed: ArrayLike | None = None) -> pd.DataFrame:
+        """The log predictive density of each row's response, from ``new`` unless ``observed``.
+
+        Higher is better. BMS's ``lps.bma`` is minus the mean.
+        """
+        design = self._design
+        frame = design.matched(new, design.response.sources if observed is None else ())
+        if observed is None:
+            observed = design.response.matrix(frame, NEW_ROW_REMEDY)[:, 0]
+        values = row_values(observed, frame, "observed")
+
+        def score(mixture: Mixture, rows: Rows) -> Columns:
+            estimate = mixture.log_density(self._scaled(values, rows))
+            return self._columns(
+                estimate.mapped(lambda v: v - np.log(design.response_length)), "log_score"
+            )
+
+        return self._of_predictions(frame, "observation", score)
+
+    def _scaled(self, values: Floats, rows: Rows) -> Floats:
+        """These rows' part of ``values`` of the response, in the model space's units."""
+        return (values[rows.part] - rows.offset) / self._design.response_length
+
+    def predictive_density(
+        self, new: Any, at: ArrayLike | None = None, *, kind: str = "observation"
+    ) -> pd.DataFrame:
+        """The predictive density for one row. Under CMA the bounds hold point by point."""
+        frame = self._design.matched(new)
+        if len(frame) != 1:
+            raise ValueError(f"A density is for one row, but new has {len(frame)}. Select one.")
+        if at is None:
+            ends = self.predict_interval(frame, 0.999, kind=kind)
+            at = np.linspace(ends["lower"].iloc[0], ends["upper"].iloc[0], _GRID_POINTS)
+        rows = next(self._design.rows(frame))
+        noise, length = self._noise(rows, kind)[0], self._design.response_length
+        return self._density(rows.scaled[0], noise, at, rows.offset[0], length)
+
+
+def error_columns(estimate: Estimate, *names: str) -> Columns:
+    error = estimate.error
+    return (
+        {}
+        if error is None
+        else {f"{name}_mc_error": e for name, e in zip(names, error, strict=True)}
+    )
+
+
+def row_values(value: Any, frame: pd.DataFrame, argument: str) -> Floats:
+    """One finite number for each row, from one number or as many as there are rows."""
+    if np.ndim(value) == 0:
+        return np.full(len(frame), checks.number(argument, value))
+    column = tables.one_per_row(value, frame.index, argument).to_frame(argument)
+    values = tables.numeric_matrix(column, [argument])
+    tables.refuse_not_finite(values, [argument], frame.index, NEW_ROW_REMEDY)
+    return values[:, 0]
+
+
+def _level(level: float) -> float:
+    return checks.number("level", level, 0, 1, strict=True)
+
+
+def _probability(values: Floats) -> Floats:
+    return values.clip(0, 1)
+
+
+def _one_row(columns: Columns, name: str) -> pd.Series:
+    return pd.Series({column: values[0] for column, values in columns.items()}, name=name)

@@ -1,0 +1,231 @@
+"""Bayesian model averaging under one prior on the models."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bmsbridge import checks
+from bmsbridge.arrays import Floats, normalised
+from bmsbridge.bounds.prior_set import OnePrior
+from bmsbridge.design.labelled import Rows
+from bmsbridge.evidence.record import jackknife_error
+from bmsbridge.results.average import Average, Columns, error_columns
+from bmsbridge.results.averaging import Averager, Estimate
+from bmsbridge.results.covariance import covariance
+from bmsbridge.results.search import Search
+from bmsbridge.results.summary import Summary, probabilities
+
+if TYPE_CHECKING:
+    from bmsbridge.results.fit import Fit
+
+# Each takes the probabilities of both, the first only, the second only and neither.
+JOINTNESS: dict[str, Callable[[Floats, Floats, Floats, Floats], Floats]] = {
+    "joint": lambda both, first, second, neither: both,
+    "ley-steel": lambda both, first, second, neither: both / (both + first + second),
+    "doppelhofer-weeks": lambda both, first, second, neither: np.log(
+        both * neither / (first * second)
+    ),
+    "yule": lambda both, first, second, neither: (
+        (both * neither - first * second) / (both * neither + first * second)
+    ),
+}
+
+
+class BMA(Average):
+    """Posterior results under one prior on the models. Made by `Fit.bma`.
+
+    Attributes
+    ----------
+    fit : Fit
+    prior : str
+        The prior on the models, in words.
+    """
+
+    def __init__(self, fit: "Fit", search: Search, log_prior: Floats, prior: str) -> None:
+        super().__init__(fit, Averager(search, OnePrior(log_prior)))
+        self._log_prior, self.prior = log_prior, prior
+
+    def _columns(self, estimate: Estimate, name: str) -> Columns:
+        return {name: estimate.value[0]} | error_columns(estimate, name)
+
+    def _side_by_side(self, **values: Floats) -> Columns:
+        """Columns from (1 + replicates, 1, quantities) arrays, with the errors last."""
+        columns: Columns = {name: value[0, 0] for name, value in values.items()}
+        with np.errstate(invalid="ignore"):
+            return columns | {
+                f"{name}_mc_error": jackknife_error(value[1:, 0])
+                for name, value in values.items()
+                if len(value) > 1
+            }
+
+    def predict(self, new: Any) -> pd.Series:
+        """The posterior mean response. `predictive_moments` adds its SD and Monte Carlo error."""
+        frame, name = self._design.matched(new), self._design.response_name
+        mean = (
+            self._averager.priors.middle(self._averager.log_evidence[0])
+            @ self._averager.tables[0].mean
+        )
+        mean *= self._design.response_length
+        parts = [rows.offset + rows.scaled @ mean for rows in self._design.rows(frame)]
+        return pd.Series(np.concatenate(parts), frame.index, name=name)
+
+    def predictive_moments(self, new: Any, *, kind: str = "observation") -> pd.DataFrame:
+        """The mean and SD of a new ``"observation"`` or of the ``"mean"`` response."""
+        averager = self._averager
+        error_variance = averager.estimate(
+            averager.tabled(lambda table: table.error_variance[:, None])
+        )
+
+        def moments(rows: Rows) -> Columns:
+            z = rows.scaled
+            variance = np.array([[np.einsum("qp,qp->q", z @ part, z)] for part in self._covariance])
+            variance += error_variance.values * self._noise(rows, kind)
+            sd = self._design.response_length * np.sqrt(variance.clip(0))
+            return self._side_by_side(mean=self._predicted(rows).values, sd=sd)
+
+        return self._by_rows(self._design.matched(new), moments)
+
+    def coefficients(
+        self, *, conditional: bool = False, standardized: bool = False
+    ) -> pd.DataFrame:
+        """Each column's inclusion probability, posterior mean and SD.
+
+        Parameters
+        ----------
+        conditional
+            Average over only the models that have the covariate.
+        standardized
+            In SDs of the response for one SD of the column.
+        """
+        design = self._design
+        mean = self._coefficient_moment("mean", conditional).values
+        square = self._coefficient_moment("mean_square", conditional).values
+        units = design.coefficient_units(standardized)
+        columns = self._side_by_side(
+            inclusion=self._inclusion.values[..., design.term_of_column],
+            mean=mean * units,
+            sd=np.sqrt((square - mean**2).clip(0)) * units,
+        )
+        return pd.DataFrame(columns, design.column_index)
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        return covariance(self._averager)
+
+    def covariance(self) -> pd.DataFrame:
+        """The coefficients' posterior covariance matrix."""
+        return self._matrix(self._covariance[0])
+
+    def covariance_mc_error(self) -> pd.DataFrame:
+        """The Monte Carlo standard error of `covariance`; zero where that is exact."""
+        replicates = self._covariance[1:]
+        return self._matrix(
+            jackknife_error(replicates) if len(replicates) else 0 * self._covariance[0]
+        )
+
+    def _matrix(self, values: Floats) -> pd.DataFrame:
+        design = self._design
+        units, positions = design.coefficient_units(), design.column_positions
+        scaled = values[np.ix_(positions, positions)] * units * units[:, None]
+        return pd.DataFrame(scaled, design.column_index, design.column_index)
+
+    def variance_split(self) -> pd.DataFrame:
+        """Each coefficient's variance ``within`` and ``between`` models.
+
+        ``ratio_to_best`` divides their sum by the variance in the best single model, and is NaN
+        where that model lacks the covariate.
+        """
+        averager, design = self._averager, self._design
+        fits, positions = averager.models.fits, design.column_positions
+
+        def average(by_model: Floats) -> Floats:
+            return averager.estimate(averager.listed(by_model[:, positions])).values
+
+        within, mean = average(fits.variance), average(fits.mean)
+        deviation = fits.mean - mean[0, 0, design.column_order]
+        between = (average(deviation**2) - (mean - mean[0]) ** 2).clip(0)
+        in_best = averager.model_probabilities(1)[0].variance[0, positions]
+        squared_units = design.coefficient_units() ** 2
+        columns = self._side_by_side(
+            within=within * squared_units,
+            between=between * squared_units,
+            between_share=between / np.where(within > 0, within + between, np.nan),
+            ratio_to_best=(within + between) / np.where(in_best > 0, in_best, np.nan),
+        )
+        return pd.DataFrame(columns, design.column_index)
+
+    def size_probabilities(self) -> pd.DataFrame:
+        """The posterior ``probability`` of each number of covariates, and the ``prior`` one."""
+        prior = normalised(self._log_prior + self._averager.search.log_prior_mass)
+        return super().size_probabilities().assign(prior=prior)
+
+    def jointness(self, measure: str = "ley-steel") -> pd.DataFrame:
+        """How much each pair of free covariates appear together.
+
+        Parameters
+        ----------
+        measure
+            ``"ley-steel"``: P(both)/P(either). ``"doppelhofer-weeks"``: the log odds ratio.
+            ``"yule"``: Yule's Q. ``"joint"``: P(both). NaN where it is 0/0.
+        """
+        formula = JOINTNESS[checks.one_of("measure", measure, JOINTNESS)]
+        index, estimate, (first, second) = self._pair_probabilities()
+        own, both = estimate.values[..., first == second], estimate.values
+        alone = [(own[..., term] - both).clip(0) for term in (first, second)]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = formula(both, *alone, (1 - both - alone[0] - alone[1]).clip(0))
+        return pd.DataFrame(self._side_by_side(jointness=values), index)[first != second]
+
+    def best(self) -> "SingleModel":
+        """The model with the highest posterior probability, on its own."""
+        return SingleModel(self.fit, self._averager.model_probabilities(1)[0].included)
+
+    def median(self) -> "SingleModel":
+        """The median-probability model: the covariates whose inclusion probability exceeds 1/2."""
+        return self.fit.model(self._design.term_index[self._inclusion.value[0] > 0.5])
+
+    def summary(self) -> Summary:
+        table = self.coefficients().sort_values("inclusion", ascending=False, kind="stable")
+        table = table.assign(inclusion=probabilities(table["inclusion"]))
+        likely = self._design.term_index[self._inclusion.value[0] > 0.5]
+        verdict = (
+            f"More likely in than out: {', '.join(map(str, likely)) or 'none'}. "
+            f"Mean model size {self.expected_size()['mean']:.2f}.",
+            "This holds for one prior; fit.cma() shows how much it depends on that choice.",
+        )
+        heading = (
+            f"Bayesian model averaging, prior on the models: {self.prior}",
+            *self.fit.describe(),
+        )
+        return Summary(heading, table, verdict)
+
+
+class SingleModel(BMA):
+    """One model's posterior, with the methods of `BMA`. Made by `Fit.model` and `BMA.best`.
+
+    Attributes
+    ----------
+    covariates : tuple
+    """
+
+    def __init__(self, fit: "Fit", included: np.ndarray) -> None:
+        self.covariates: tuple[Hashable, ...] = fit.design.names_of(included)[0]
+        model = fit.search.fitted(included[fit.design.space.allows(included)])
+        if not len(model):
+            raise ValueError(
+                f"The model with {checks.listing(self.covariates)} has prior zero: it is singular, "
+                "too large, or breaks heredity. Choose one from fit.models()."
+            )
+        flat = np.zeros(fit.design.space.n_terms + 1)
+        super().__init__(fit, fit.search.over(model), flat, "one model")
+
+    def summary(self) -> Summary:
+        table = self.coefficients()
+        return Summary(
+            (f"One model of {self._design.response_name}, g-prior {self.fit.g}",),
+            table.loc[table["inclusion"] > 0, ["mean", "sd"]] if self.covariates else None,
+            ("Its SDs and intervals leave out the uncertainty about which model holds.",),
+        )

@@ -1,0 +1,133 @@
+"""Several priors side by side, with the envelope over them all."""
+
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bmsbridge.priors.g import resolve_g
+from bmsbridge.priors.models import BetaBinomial, Inclusion, ModelPrior, Uniform
+from bmsbridge.results.bma import BMA
+from bmsbridge.results.cma import CMA, DEPENDS, ROBUSTLY_IN, ROBUSTLY_OUT
+from bmsbridge.results.summary import Printable, Summary, probabilities
+
+if TYPE_CHECKING:
+    from bmsbridge.results.fit import Fit
+
+
+class Comparison(Printable):
+    """Made by `Fit.compare`.
+
+    Tables have a column for each prior (two for an interval of θ), then the ``lower`` and
+    ``upper`` envelope, with its Monte Carlo errors if any fit was sampled.
+
+    Attributes
+    ----------
+    results : dict
+        The `BMA` or `CMA` result under each label.
+    """
+
+    def __init__(self, results: dict[str, BMA | CMA]) -> None:
+        self.results = results
+
+    def inclusion(self) -> pd.DataFrame:
+        """Posterior inclusion probabilities."""
+        return self._collect(lambda result: result.inclusion(), "inclusion")
+
+    def coefficients(self, *, standardized: bool = False) -> pd.DataFrame:
+        """Posterior means of the coefficients."""
+        return self._collect(lambda result: result.coefficients(standardized=standardized), "mean")
+
+    def predict(self, new: Any) -> pd.DataFrame:
+        """Posterior mean predictions."""
+
+        def predictions(result: BMA | CMA) -> pd.DataFrame:
+            if isinstance(result, CMA):
+                return result.predict(new)
+            if result.fit.exact:
+                return result.predict(new).to_frame("mean")
+            return result.predictive_moments(new)
+
+        return self._collect(predictions, "mean")
+
+    def _collect(self, table_of: Callable[[BMA | CMA], pd.DataFrame], single: str) -> pd.DataFrame:
+        values, errors = {}, []
+        for label, result in self.results.items():
+            table = table_of(result)
+            for column in ("lower", "upper") if isinstance(result, CMA) else (single,):
+                values[label if column == single else f"{label}, {column}"] = table[
+                    column
+                ].to_numpy()
+                errors.append(np.asarray(table.get(f"{column}_mc_error", np.zeros(len(table)))))
+        stacked, rows = np.array(list(values.values())), np.arange(len(table))
+        ends = {"lower": stacked.argmin(axis=0), "upper": stacked.argmax(axis=0)}
+        values |= {name: stacked[which, rows] for name, which in ends.items()}
+        if np.any(errors):
+            values |= {
+                f"{name}_mc_error": np.array(errors)[which, rows] for name, which in ends.items()
+            }
+        return pd.DataFrame(values, table.index)
+
+    def summary(self) -> Summary:
+        table = self.inclusion().sort_values("lower", ascending=False, kind="stable")
+        labels = table.columns[: table.columns.get_loc("lower")]
+        verdict = np.select(
+            [table["lower"] > 0.5, table["upper"] <= 0.5], [ROBUSTLY_IN, ROBUSTLY_OUT], DEPENDS
+        )
+        shown = table.apply(probabilities).rename(
+            columns={label: n for n, label in enumerate(labels, 1)}
+        )
+        key = tuple(f"{n}: {label}" for n, label in enumerate(labels, 1))
+        closing = (
+            f"Verdict over these priors: {(verdict == ROBUSTLY_IN).sum()} robustly in, "
+            f"{(verdict == ROBUSTLY_OUT).sum()} robustly out, and for {(verdict == DEPENDS).sum()} "
+            f"it {DEPENDS}."
+        )
+        return Summary(
+            ("Inclusion probabilities under each prior", *key),
+            shown.assign(verdict=verdict),
+            (closing,),
+        )
+
+
+def compare(fit: "Fit", g: Any, priors: Any, dilution: Any) -> Comparison:
+    """`Fit.compare` documents the arguments."""
+    space = fit.design.space
+    own = fit.g.name if fit.g.name[0].isalpha() else fit.g.value
+    distinct = {
+        resolve_g(one, space.rows, space.n_columns): one
+        for one in _several(g, [own, "UIP", "BRIC", "hyper"])
+    }
+    # A bare pair of numbers is an interval, as everywhere else.
+    is_interval = isinstance(priors, tuple) and all(isinstance(end, float | int) for end in priors)
+    priors = _several([priors] if is_interval else priors, [Uniform(), BetaBinomial()])
+    # The engines agree, so unless BMS was asked for by name the faster one does the reruns.
+    engine = "bms" if fit.search.request.engine == "bms" else "native"
+    results: dict[str, BMA | CMA] = {}
+    for (resolved, one), power in itertools.product(
+        distinct.items(), _several(dilution, [space.dilution])
+    ):
+        same = (resolved, power) == (fit.g, space.dilution)
+        other = fit if same else fit.refit(g=one, dilution=power, engine=engine)
+        for prior in priors:
+            result = _under(other, prior)
+            diluted = f", dilution {power:g}" if power else ""
+            results[f"g {other.g.name}, {result.prior}{diluted}"] = result
+    return Comparison(results)
+
+
+def _under(fit: "Fit", prior: Any) -> BMA | CMA:
+    if isinstance(prior, tuple | list):
+        return fit.cma(prior)
+    return fit.bma(prior=prior) if isinstance(prior, ModelPrior | Inclusion) else fit.bma(prior)
+
+
+def _several(values: Any, default: list[Any]) -> list[Any]:
+    if values is None:
+        return default
+    several = list(values) if isinstance(values, list | tuple | np.ndarray) else [values]
+    if not several:
+        raise ValueError("There is nothing to compare. Give at least one of each, or leave it out.")
+    return several

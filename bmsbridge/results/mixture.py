@@ -1,0 +1,140 @@
+"""The posterior distribution of z′β, plus noise: a mixture of t over the models. Arrays only.
+
+Predictions and coefficients are both of this form. A model without a coefficient adds a point
+mass at zero.
+"""
+
+import numpy as np
+
+from bmsbridge.arrays import Floats
+from bmsbridge.priors import shrinkage
+from bmsbridge.results import student
+from bmsbridge.results.averaging import Averager, Estimate, Quantities
+
+_PAIRS_AT_ONCE = 2**22
+_JUST_BELOW_ZERO = -1e-290
+
+
+class Components:
+    """What all targets share: a component for each model and each value of its shrinkage."""
+
+    def __init__(self, averager: Averager) -> None:
+        self.averager = averager
+        problem, models = averager.search.problem, averager.models
+        self.space, self.dof = problem.space, float(problem.space.dof)
+        self.present = self.space.columns_of(models.fits.included)
+        residual = models.fits.residual
+        rest, chance = shrinkage.posterior_nodes(
+            problem.shrinkage, self.present.sum(axis=1), residual
+        )
+        self.shrinkage = 1 - rest
+        self.squared_scale = (rest + self.shrinkage * residual[:, None]) / self.dof
+        self.weight = (models.share[:, None] * chance).ravel()
+        self.cell = np.repeat(models.cell, rest.shape[1])
+        self.group = np.repeat(models.group, rest.shape[1])
+
+    @property
+    def targets_at_once(self) -> int:
+        return max(_PAIRS_AT_ONCE // len(self.weight), 8)
+
+
+class Mixture:
+    """One distribution for each row z of ``targets``, with ``noise`` times σ² added."""
+
+    def __init__(self, components: Components, targets: Floats, noise: Floats) -> None:
+        self.components, self.averager = components, components.averager
+        centres, leverages = student.project(
+            components.space.factor, components.present, np.ascontiguousarray(targets.T)
+        )
+        shrink = components.shrinkage[..., None]
+        variance = shrink * leverages[:, None]
+        variance += noise
+        variance *= components.squared_scale[..., None]
+        shape = (len(components.weight), len(targets))
+        self.location = (shrink * centres[:, None]).reshape(shape)
+        self.scale = np.sqrt(variance, out=variance).reshape(shape)
+        self.has_point_mass = noise == 0
+
+    def _at(self, x: Floats) -> tuple[Quantities, Quantities]:
+        parts = self.components
+        cdf, density = np.zeros((2, self.averager.cell_shares.size, len(x)))
+        table = student.cdf_table(parts.dof)
+        student.add_distributions(
+            self.location, self.scale, parts.weight, parts.cell, np.array(x), table, cdf, density
+        )
+        return self.averager.from_cells(cdf), self.averager.from_cells(density)
+
+    def exceedance(self, x: Floats) -> Quantities:
+        cdf, _ = self._at(x)
+        return Quantities(cdf.log_evidence, (1 - cdf.values).clip(0, 1))
+
+    def density(self, x: Floats) -> Estimate:
+        """Of a single target's continuous part, at many points; accurate relative to its peak."""
+        return self.averager.estimate(self._at(x)[1]).mapped(lambda values: values.clip(0))
+
+    def log_density(self, x: Floats) -> Estimate:
+        """Accurate in the tails too. There must be noise."""
+        parts = self.components
+        logs = np.square((x - self.location) / self.scale) / parts.dof
+        np.log1p(logs, out=logs)
+        logs *= -(parts.dof + 1) / 2
+        peak = logs.max(axis=0)
+        logs -= peak
+        densities = np.exp(logs, out=logs)
+        densities *= parts.weight[:, None] / self.scale
+        by_model = densities.reshape(len(parts.present), -1, len(x)).sum(axis=1)
+        by_model /= self.averager.models.share[:, None]
+        estimate = self.averager.estimate(self.averager.listed(by_model))
+        return estimate.mapped(lambda values: np.log(values) + peak + student.log_peak(parts.dof))
+
+    def interval(self, level: float) -> Estimate:
+        """The equal-tailed interval, or the smallest one that holds every prior's."""
+        ends = [self._quantile((1 - level) / 2, side=-1), self._quantile((1 + level) / 2, side=0)]
+        return Estimate(
+            np.concatenate([end.values for end in ends], axis=1),
+            np.concatenate([end.at for end in ends]),
+        )
+
+    def _quantile(self, probability: float, side: int) -> Estimate:
+        """Where the lower (``side`` 0) or upper (−1) distribution function is ``probability``."""
+        from scipy.special import ndtri, stdtrit
+
+        parts, averager = self.components, self.averager
+        own = self.location + stdtrit(parts.dof, probability) * self.scale
+        low, high = own.min(axis=0), own.max(axis=0)
+        weight = parts.weight * averager.priors.middle(averager.log_evidence[0])[parts.group]
+        x, tolerance = weight @ own, 1e-5 * (weight @ self.scale)
+        if self.has_point_mass.any():
+            before, after = (
+                self._probability(np.full(len(x), point), side)[0].value[0]
+                for point in (_JUST_BELOW_ZERO, 0.0)
+            )
+            low = np.where(self.has_point_mass & (before <= probability), low.clip(0), low)
+            high = np.where(self.has_point_mass & (after >= probability), high.clip(max=0), high)
+            x = x.clip(low, high)
+        done = np.zeros(len(x), dtype=bool)
+        for _ in range(200):
+            cdf, slope = self._probability(x, side)
+            reached = cdf.value[0]
+            low, high = np.where(reached < probability, [x, high], [low, x])
+            # On the probit scale a mixture is nearly straight, so Newton needs about three steps.
+            with np.errstate(all="ignore"):
+                score = ndtri(reached)
+                step = (ndtri(probability) - score) * np.exp(-(score**2) / 2) / slope
+                step /= np.sqrt(2 * np.pi)
+            inside = (low <= x + step) & (x + step <= high)
+            finished = inside & (np.abs(step) <= tolerance) | (high - low <= 1e-5 * tolerance)
+            x = np.where(done, x, np.where(inside, x + step, (low + high) / 2))
+            done |= finished
+            if done.all():
+                break
+        sensitivity = np.divide(1, slope, out=np.zeros_like(slope), where=(slope > 0) & (x != 0))
+        return cdf.mapped(lambda values: x - (values - reached) * sensitivity)
+
+    def _probability(self, x: Floats, side: int) -> tuple[Estimate, Floats]:
+        """One bound on the distribution function at ``x``, and its slope."""
+        cdf, density = self._at(x)
+        both = self.averager.estimate(cdf)
+        weights = self.averager.priors.weights(np.array(cdf.log_evidence[0]), both.at[side])
+        slope = np.einsum("qg,gq->q", weights, density.values[0])
+        return Estimate(both.values[:, [side]], both.at[[side]]), slope

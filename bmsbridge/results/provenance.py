@@ -1,0 +1,70 @@
+"""What a fit was computed from, in words."""
+
+from bmsbridge import checks
+from bmsbridge.design.labelled import Design
+from bmsbridge.results.search import Search
+
+_ENGINES = {"bms": "R's BMS", "native": "the native engine"}
+
+
+def describe(design: Design, search: Search) -> tuple[str, str]:
+    """A line on the data and priors, and a line on the search."""
+    space, evidence = design.space, search.evidence
+    always = f" ({design.n_always_terms} always in)" if design.n_always_terms else ""
+    parts = [
+        f"{design.response_name} on {len(design.term_index)} covariates{always}",
+        f"{space.rows:,} {'weighted ' if design.weighted else ''}rows",
+        f"g-prior {search.problem.g}",
+    ]
+    if design.baseline.levels:
+        parts.append(f"fixed effects for {' and '.join(map(str, design.baseline.levels))}")
+    if space.dilution:
+        parts.append(f"dilution {space.dilution:g}")
+    if space.requires.any():
+        parts.append("strong heredity")
+    if space.max_size < space.n_terms:
+        parts.append(f"at most {space.max_size + design.n_always_terms} covariates a model")
+    engine, sampling = _ENGINES[evidence.engine], evidence.sampling
+    if sampling is None:
+        restricted = space.requires.any() or not space.full_rank
+        count = (
+            len(evidence.models) if evidence.models else None if restricted else space.model_count
+        )
+        how = f"Exact: all {'legal' if count is None else format(count, ',')} models, by {engine}."
+    else:
+        verdict = (
+            "converged" if sampling.converged else "NOT converged, so fit again with more draws"
+        )
+        how = (
+            f"Sampled: {sampling.draws:,} draws by {engine}, seed {search.request.options.seed}; "
+            f"{verdict}. Monte Carlo error of inclusion probabilities at most "
+            f"{sampling.worst_error:.2g} (target {sampling.tolerance:.2g})."
+        )
+    return ", ".join(parts) + ".", how
+
+
+def prior_zero_notes(design: Design) -> list[str]:
+    space, notes = design.space, []
+    if space.max_columns < space.n_columns:
+        notes.append(
+            f"With {space.rows} rows, models of more than {space.max_columns} columns have prior "
+            "zero."
+        )
+    if not space.full_rank:
+        notes.append(
+            "Singular models, in which a column is a combination of others, have prior zero."
+        )
+    return notes
+
+
+def beyond_bms(design: Design) -> str:
+    """The features of a design that BMS's own functions cannot honour, if any."""
+    space = design.space
+    features = {
+        "weights": design.weighted,
+        "fixed_effects": bool(design.baseline.levels),
+        "dilution": space.dilution > 0,
+        "max_size": space.max_size < space.n_terms,
+        "covariates of several columns": (space.term_widths > 1).any(),
+    }
+    return checks.listing(name for name, used in features.items() if used)

@@ -1,0 +1,101 @@
+"""Kernels for weighted sums of Student t distributions with the same degrees of freedom.
+
+Arrays of components are (components, targets). A component with scale zero is a point mass.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from bmsbridge.arrays import Flags, Floats, Integers
+from bmsbridge.evidence.least_squares import solve_model
+from bmsbridge.jit import VECTORISE, kernel
+
+# The distribution function is tabulated in u = t/(_BEND + |t|), which brings both tails in.
+_BEND = 4.0
+_STEPS = 2048
+
+
+@kernel(fastmath=VECTORISE)
+def project(factor: Floats, present: Flags, targets: Floats) -> tuple[Floats, Floats]:
+    """z′b and z′Vz for each model and each column z of ``targets``."""
+    models, columns = present.shape
+    count = targets.shape[1]
+    centres, leverages = np.zeros((models, count)), np.zeros((models, count))
+    order, work = np.empty(columns + 1, np.int64), np.empty((columns + 1, columns + 1))
+    whitened = np.empty(count)
+    for model in range(models):
+        size, _, _ = solve_model(factor, present[model], order, work)
+        centre, leverage = centres[model], leverages[model]
+        for i in range(size):
+            z, coefficient, entry = targets[order[i]], work[size, i], work[i, i]
+            for target in range(count):
+                centre[target] += coefficient * z[target]
+                whitened[target] = entry * z[target]
+            for earlier in range(i):
+                z, entry = targets[order[earlier]], work[i, earlier]
+                for target in range(count):
+                    whitened[target] += entry * z[target]
+            for target in range(count):
+                leverage[target] += whitened[target] ** 2
+    return centres, leverages
+
+
+def log_peak(dof: float) -> float:
+    """The log density of the standard t at zero."""
+    from scipy.special import betaln
+
+    return -float(betaln(dof / 2, 0.5)) - math.log(dof) / 2
+
+
+@functools.lru_cache(maxsize=8)
+def cdf_table(dof: float) -> Floats:
+    """Cubics, lowest power first, that give the distribution function to about 1e-11."""
+    from scipy.special import stdtr
+
+    u = np.linspace(-1, 1, _STEPS + 1)[1:-1]
+    t = _BEND * u / (1 - np.abs(u))
+    density = np.exp(log_peak(dof) - (dof + 1) / 2 * np.log1p(t**2 / dof))
+    height = np.concatenate([[0], stdtr(dof, t), [1, 1]])
+    slope = np.concatenate([[0], density * _BEND / (1 - np.abs(u)) ** 2 * 2 / _STEPS, [0, 0]])
+    rise, start, end = np.diff(height), slope[:-1], slope[1:]
+    return np.column_stack([height[:-1], start, 3 * rise - 2 * start - end, start + end - 2 * rise])
+
+
+@kernel(fastmath=VECTORISE)
+def add_distributions(
+    location: Floats, scale: Floats, weight: Floats, cell: Integers, x: Floats, table: Floats,
+    cdf: Floats, density: Floats,
+) -> None:  # fmt: skip
+    """Add each component's weighted distribution function and density at ``x`` to its cell.
+
+    ``x`` has a point for each target, or any number of points for a single target.
+    """
+    count = len(x)
+    centres, scales = np.empty(count), np.empty(count)
+    position, stretch = np.empty(count), np.empty(count)
+    for component in range(len(weight)):
+        share = weight[component]
+        if location.shape[1] == count:
+            centres, scales = location[component], scale[component]
+        else:
+            centres[:], scales[:] = location[component, 0], scale[component, 0]
+        for target in range(count):
+            distance, bend = x[target] - centres[target], _BEND * scales[target]
+            reach = bend + abs(distance)
+            inverse = 1 / reach if reach > 0 else 0.0
+            u = min(max(distance * inverse, -1.0), 1.0) if reach > 0 else 1.0
+            position[target] = (u + 1) * (_STEPS // 2)
+            stretch[target] = bend * inverse * inverse * share * (_STEPS // 2)
+        cdf_row, density_row = cdf[cell[component]], density[cell[component]]
+        for target in range(count):
+            step = np.uint32(position[target])
+            rest = position[target] - step
+            linear, square, cubic = table[step, 1], table[step, 2], table[step, 3]
+            cdf_row[target] += share * (
+                table[step, 0] + rest * (linear + rest * (square + rest * cubic))
+            )
+            density_row[target] += stretch[target] * (
+                linear + rest * (2 * square + 3 * rest * cubic)
+            )
