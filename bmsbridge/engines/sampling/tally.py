@@ -1,0 +1,100 @@
+"""What a chain writes down: sums by size, a few draws of each size, and its best models."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bmsbridge.arrays import Flags, Floats
+from bmsbridge.engines.sampling.state import Chain, Target, inner_kernel, uniform
+from bmsbridge.engines.sampling.tableau import log_weight_after
+from bmsbridge.priors.shrinkage import moments
+
+# A row of sums holds these numbers, then three blocks of k (whether a term is in, its chance of
+# being added, its chance of being dropped), then two blocks of p (E[β] and E[β²]).
+DRAWS, HITS, LOG_WEIGHT, ERROR_VARIANCE, BLOCKS = range(5)
+
+
+class Guide(NamedTuple):
+    """What all chains are told. Only ``size_log_weights`` may change while sums are kept."""
+
+    size_log_weights: Floats  # the prior on size that the chains run under
+    log_odds: Floats  # [j] favours size j + 1 over size j in the chances of adding and dropping
+    reference_keys: np.ndarray  # a model of each size, whose visits are counted as hits
+    reference_log_weights: Floats
+
+
+class Tally(NamedTuple):
+    """The first axis of each array is the size."""
+
+    sums: Floats
+    draws: Flags  # (sizes, slots, k): a uniform sample of the draws
+    best: Flags  # (sizes, slots, k)
+    best_log_weights: Floats  # (sizes, slots), the worst first
+    best_keys: np.ndarray
+
+
+def empty_tally(target: Target, slots: int) -> Tally:
+    sizes, terms = target.max_size + 1, len(target.keys)
+    return Tally(
+        np.zeros((sizes, BLOCKS + 3 * terms + 2 * (len(target.factor) - 1))),
+        np.zeros((sizes, slots, terms), dtype=bool),
+        np.zeros((sizes, slots, terms), dtype=bool),
+        np.full((sizes, slots), -np.inf),
+        np.zeros((sizes, slots), dtype=np.uint64),
+    )
+
+
+@inner_kernel
+def note_if_best(chain: Chain, tally: Tally) -> None:
+    now = chain.now[0]
+    log_weights, keys = tally.best_log_weights[now.size], tally.best_keys[now.size]
+    if now.log_weight <= log_weights[0]:
+        return
+    worst = 0
+    for slot in range(len(keys)):
+        if keys[slot] == now.key and log_weights[slot] > -np.inf:
+            return
+    log_weights[0] = now.log_weight
+    for slot in range(len(keys)):
+        if log_weights[slot] < log_weights[worst]:
+            worst = slot
+    log_weights[0], keys[0] = log_weights[worst], keys[worst]
+    log_weights[worst], keys[worst] = now.log_weight, now.key
+    best = tally.best[now.size]
+    for term in range(len(chain.included)):
+        best[0, term] = best[worst, term]
+        best[worst, term] = chain.included[term]
+
+
+@inner_kernel
+def record(target: Target, guide: Guide, chain: Chain, tally: Tally) -> None:
+    """Count the chain's model as one draw."""
+    now, tableau = chain.now[0], chain.tableau
+    terms, last = len(chain.included), len(chain.present)
+    sums = tally.sums[now.size]
+    sums[DRAWS] += 1
+    sums[HITS] += now.key == guide.reference_keys[now.size]
+    sums[LOG_WEIGHT] += now.log_weight
+    for term in range(terms):
+        gain = log_weight_after(target, chain, term, term) - now.log_weight
+        inside = chain.included[term]
+        sums[BLOCKS + term] += inside
+        if gain > -np.inf:
+            gain += -guide.log_odds[now.size - 1] if inside else guide.log_odds[now.size]
+            sums[BLOCKS + (1 + inside) * terms + term] += 1 / (1 + math.exp(-gain))
+    mean, square, scale, error_variance = moments(target.prior, now.columns, tableau[last, last])
+    sums[ERROR_VARIANCE] += error_variance
+    coefficients = sums[BLOCKS + 3 * terms :]
+    for column in range(last):
+        if chain.present[column]:
+            slope = tableau[last, column]
+            coefficients[column] += mean * slope
+            coefficients[last + column] += square * slope**2 - scale * tableau[column, column]
+    slots, slot = tally.draws.shape[1], int(sums[DRAWS]) - 1
+    if slot >= slots:
+        slot = int(uniform(chain.now) * sums[DRAWS])
+    if slot < slots:
+        for term in range(terms):
+            tally.draws[now.size, slot, term] = chain.included[term]
+    now.work += 50 + 30 * terms
