@@ -144,7 +144,11 @@ def from_bms(source: Any, name: str | None = None, **options: Any) -> Fit:
         Further arguments of `fit`, such as ``engine`` or ``dilution``.
     """
     stored = bridge.read_fit(source, name)
-    as_stored = {"g": stored.g, "always": stored.always, "heredity": stored.heredity}
+    as_stored: dict[str, Any] = {
+        "g": stored.g,
+        "always": stored.always,
+        "heredity": stored.heredity,
+    }
     result = fit(stored.data, stored.data.columns[0], **(as_stored | options))
     space = result.design.space
     free = [column for column in stored.data.columns[1:] if column not in stored.always]

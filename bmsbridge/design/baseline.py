@@ -65,7 +65,7 @@ def remove_baseline(
             f"{MOST_DUMMIES} levels. Only the largest factor may; merge levels of the others."
         )
     groups, dummies = _encode(frame, levels)
-    group_weights = np.bincount(groups, weights)
+    group_weights = np.bincount(groups, weights).astype(float)
     shares, roots = weights / group_weights[groups], np.sqrt(weights)[:, None]
     group_means, rest = _centre(matrix, groups, shares)
     dummy_means, dummies = _centre(dummies, groups, shares)

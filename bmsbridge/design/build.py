@@ -14,6 +14,7 @@ from bmsbridge.design.labelled import Design, column_order
 from bmsbridge.design.recipe import Term
 from bmsbridge.design.roles import MISSING_REMEDY, Roles
 from bmsbridge.design.space import SINGULAR_LENGTH, ModelSpace, triangular_factor
+from bmsbridge.files.names import loose_spelling
 
 MOST_TERMS = 500
 MOST_COLUMNS = 1000
@@ -86,6 +87,7 @@ def build_design(
         float(weights.mean()),
         roles.weights is not None,
         array_width,
+        _lookalikes(roles),
         tuple(notes),
     )
     return design, matrix
@@ -105,7 +107,11 @@ def with_model_rules(design: Design, max_size: int | None, dilution: float) -> D
     for term in np.flatnonzero(space.term_widths > 1):
         block = space.factor[:, space.term_starts[term] : space.term_starts[term + 1]]
         own[term] = 2 * np.log(np.linalg.svd(block, compute_uv=False).clip(SINGULAR_LENGTH)).sum()
-    rules = {"max_size": cap, "dilution": dilution, "term_log_weights": -dilution * own}
+    rules: dict[str, Any] = {
+        "max_size": cap,
+        "dilution": dilution,
+        "term_log_weights": -dilution * own,
+    }
     return dataclasses.replace(design, space=dataclasses.replace(space, **rules))
 
 
@@ -169,8 +175,17 @@ def _refuse_constant(
             "Choose another response."
         )
     if (constant & essential).any():
-        listed = checks.listing(names[column] for column in np.flatnonzero(constant & essential))
+        listed = checks.listing(
+            names[column] for column in np.flatnonzero(constant & essential).tolist()
+        )
         raise ValueError(f"Column {listed} is constant{where}. Leave it out.")
+
+
+def _lookalikes(roles: Roles) -> tuple[Hashable, ...]:
+    used = {*roles.covariates.sources, *roles.response.sources, *roles.fixed_effects}
+    unused = [name for name in roles.frame.columns.tolist() if name not in used]
+    spellings = {loose_spelling(name) for name in used} if unused else set()
+    return tuple(name for name in unused if loose_spelling(name) in spellings)
 
 
 def _typical_values(roles: Roles, matrix: Floats, weights: Floats) -> dict[Hashable, Any]:

@@ -46,6 +46,8 @@ class Design:
     weighted: bool
     # For a fit to an array, whose columns have no names: how many it had.
     array_width: int | None
+    # Other training columns whose names differ from a source's only in case or spacing.
+    lookalikes: tuple[Hashable, ...]
     notes: tuple[str, ...]
 
     @property
@@ -121,7 +123,7 @@ class Design:
         needed = [*self.covariates.sources, *self.baseline.levels]
         if tables.is_unnamed(new):
             frame = frame.set_axis(self._positional_names(frame.shape[1], needed), axis=1)
-        others = set(needed) | set(self.response.sources)
+        others = {*needed, *self.response.sources, *self.lookalikes}
         spare = [name for name in frame.columns if name not in others]
         wanted = dict.fromkeys([*needed, *also])
         found = {name: name if name in frame else match_name(name, spare) for name in wanted}

@@ -32,7 +32,7 @@ def refuse_dependency(factor: Floats, noise: Floats, names: Sequence[Hashable]) 
     if count > len(names):
         return
     shares, _ = weakest(count)
-    *others, last = (names[i] for i in np.flatnonzero(shares > 1e-5 * shares.max()))
+    *others, last = (names[i] for i in np.flatnonzero(shares > 1e-5 * shares.max()).tolist())
     relation = "duplicates, up to units," if len(others) == 1 else "is a linear combination of"
     raise ValueError(
         f"The columns are collinear: {last!r} {relation} {checks.listing(others)}. Leave one of "

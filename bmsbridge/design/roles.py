@@ -48,7 +48,11 @@ def assign_roles(
     fixed = tables.find_all(fixed_effects, names, "fixed_effects")
     reserved = [*fixed, *([] if weight_source is None else [weight_source])]
     named_factors = tables.find_all(categorical, names, "categorical")
-    typed = [name for name, dtype in zip(names, frame.dtypes, strict=False) if dtype == "category"]
+    typed = [
+        name
+        for name, dtype in zip(names, frame.dtypes.tolist(), strict=False)
+        if isinstance(dtype, pd.CategoricalDtype)
+    ]
 
     sides = None
     if isinstance(response, str) and "~" in response and response not in frame:
@@ -57,15 +61,17 @@ def assign_roles(
         if covariates is not None:
             raise ValueError("Give either a formula or covariates=, not both.")
         sides = formula.parse(response, names, reserved)
-        outcome, sources = list(sides[0].sources), list[Hashable](sides[1].sources)
+        outcome, sources = (list[Hashable](side.sources) for side in sides)
     else:
         outcome = [tables.find(response, frame.columns, "response")]
         if covariates is None:
             sources = [name for name in names if name not in (*outcome, *reserved)]
         else:
             sources = tables.find_all(covariates, names, "covariates")
-        if outcome[0] in (*sources, *fixed):
-            raise ValueError(f"{outcome[0]!r} is the response, so it cannot also explain it.")
+    if set(outcome) <= {*sources, *fixed}:
+        raise ValueError(
+            f"{checks.listing(outcome)} is the response, so it cannot also explain it."
+        )
     if not sources:
         raise ValueError("There are no covariates. Give at least one besides the response.")
     if unused := [name for name in named_factors if name not in sources]:

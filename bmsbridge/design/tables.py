@@ -93,6 +93,10 @@ def refuse_repeated_names(frame: pd.DataFrame, used: Sequence[Hashable]) -> None
 
 def numeric_matrix(frame: pd.DataFrame, names: Sequence[Hashable]) -> Floats:
     """The named columns as a new array of floats, with NaN where a value is missing."""
+    if frame.shape[1] <= 2 * len(names) + 32 and all(map(_is_plain_number, frame.dtypes.tolist())):
+        # Taking columns one at a time would cost more than all the rest of a small fit.
+        positions = {name: position for position, name in enumerate(frame.columns.tolist())}
+        return frame.to_numpy(dtype=float).T[[positions[name] for name in names]].T
     matrix = np.empty((len(frame), len(names)), order="F")
     for position, name in enumerate(names):
         column = frame[name]
@@ -100,6 +104,10 @@ def numeric_matrix(frame: pd.DataFrame, names: Sequence[Hashable]) -> Floats:
             column = _numbers_from_objects(column, name)
         matrix[:, position] = column.to_numpy(dtype=float, na_value=np.nan)
     return matrix
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _numbers_from_objects(column: pd.Series, name: Hashable) -> pd.Series:
@@ -151,7 +159,7 @@ def refuse_not_finite(
         return
     infinite = np.isinf(matrix)
     bad, what = (infinite, "Infinite") if infinite.any() else (np.isnan(matrix), "Missing")
-    columns = [name for name, flagged in zip(names, bad.any(axis=0), strict=True) if flagged]
+    columns = [names[column] for column in np.flatnonzero(bad.any(axis=0)).tolist()]
     raise ValueError(
         f"{what} values in {checks.listing(columns)}, "
         f"in rows {checks.listing(index[bad.any(axis=1)])}. "

@@ -21,8 +21,8 @@ def match_name(name: object, known: Iterable[Name]) -> Name | None:
     names = list(known)
     if name in names:
         return names[names.index(name)]
-    wanted = _loose(name)
-    matches = [candidate for candidate in dict.fromkeys(names) if _loose(candidate) == wanted]
+    wanted = loose_spelling(name)
+    matches = [candidate for candidate in dict.fromkeys(names) if loose_spelling(candidate) == wanted]
     if len(matches) > 1:
         raise ValueError(
             f"The name {name!r} could mean {' or '.join(map(repr, matches))}. "
@@ -31,6 +31,6 @@ def match_name(name: object, known: Iterable[Name]) -> Name | None:
     return matches[0] if matches else None
 
 
-def _loose(name: object) -> str:
+def loose_spelling(name: object) -> str:
     text = unicodedata.normalize("NFC", str(name))
     return " ".join(text.split()).casefold()

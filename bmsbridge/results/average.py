@@ -16,13 +16,13 @@ from bmsbridge.design.labelled import NEW_ROW_REMEDY, Rows
 from bmsbridge.design.roles import read_weights
 from bmsbridge.files.names import match_name
 from bmsbridge.results.averaging import Averager, Estimate, Quantities
+from bmsbridge.results.frames import Columns, error_columns, labelled, one_row, row_values
 from bmsbridge.results.mixture import Components, Mixture
 from bmsbridge.results.summary import Printable
 
 if TYPE_CHECKING:
     from bmsbridge.results.fit import Fit
 
-Columns = dict[str, Any]
 KINDS = ("observation", "mean")
 _GRID_POINTS = 201
 
@@ -55,7 +55,7 @@ class Average(Printable, ABC):
 
     def inclusion(self) -> pd.DataFrame:
         """The posterior probability that each covariate is in the model."""
-        return pd.DataFrame(self._columns(self._inclusion, "inclusion"), self._design.term_index)
+        return labelled(self._columns(self._inclusion, "inclusion"), self._design.term_index)
 
     @cached_property
     def _inclusion_by_group(self) -> Quantities:
@@ -85,14 +85,14 @@ class Average(Printable, ABC):
         means = design.baseline.group_means[0]
         origin = (-means[:-1] / design.lengths[:-1])[None, design.column_order]
         estimate = self._predicted(Rows(slice(1), pd.DataFrame(), origin, means[-1:], np.zeros(1)))
-        return _one_row(self._columns(estimate, "mean"), "intercept")
+        return one_row(self._columns(estimate, "mean"), "intercept")
 
     def expected_size(self) -> pd.Series:
         """The posterior mean number of covariates."""
         count = self._averager.tabled(lambda table: table.inclusion.sum(axis=1, keepdims=True))
         always = self._design.n_always_terms
         estimate = self._averager.estimate(count).mapped(lambda free: free + always)
-        return _one_row(self._columns(estimate, "mean"), "size")
+        return one_row(self._columns(estimate, "mean"), "size")
 
     def size_probabilities(self) -> pd.DataFrame:
         """The posterior probability of each number of covariates."""
@@ -100,7 +100,7 @@ class Average(Printable, ABC):
         of_group = averager.search.all_models.size if averager.by_model else sizes
         estimate = averager.estimate(averager.tabled(lambda _: 1.0 * (of_group[:, None] == sizes)))
         index = pd.Index(sizes + self._design.n_always_terms, name="size")
-        return pd.DataFrame(self._columns(estimate, "probability"), index)
+        return labelled(self._columns(estimate, "probability"), index)
 
     def model_probabilities(self, top: int | None = 10) -> pd.DataFrame:
         """The ``top`` models, or with None all that `Fit.models` lists, likeliest first.
@@ -160,7 +160,7 @@ class Average(Printable, ABC):
         units = self._design.coefficient_units(standardized)
         estimate = self._of_coefficients(lambda mixture, _: mixture.interval(level))
         columns = self._interval_columns(estimate.mapped(lambda ends: ends * units))
-        return pd.DataFrame(columns, self._design.column_index)
+        return labelled(columns, self._design.column_index)
 
     def sign_probability(self, *, conditional: bool = False) -> pd.DataFrame:
         """Each coefficient's chance of being positive; if ``conditional``, given inclusion."""
@@ -175,7 +175,7 @@ class Average(Printable, ABC):
             )
 
         columns = self._columns(self._of_coefficients(positive).mapped(_probability), "probability")
-        return pd.DataFrame(columns, self._design.column_index)
+        return labelled(columns, self._design.column_index)
 
     def coefficient_density(self, covariate: Hashable, at: ArrayLike | None = None) -> pd.DataFrame:
         """A coefficient's density away from zero, which integrates to its inclusion probability.
@@ -207,7 +207,7 @@ class Average(Printable, ABC):
             raise ValueError("at must hold one or more finite numbers.")
         mixture = Mixture(self._components, target[None], np.array([noise]))
         estimate = mixture.density((points - offset) / unit).mapped(lambda values: values / unit)
-        return pd.DataFrame(self._columns(estimate, "density"), pd.Index(points, name="value"))
+        return labelled(self._columns(estimate, "density"), pd.Index(points, name="value"))
 
     # Predictions
 
@@ -222,7 +222,7 @@ class Average(Printable, ABC):
     ) -> pd.DataFrame:
         parts = [describe(rows) for rows in self._design.rows(frame, at_once)]
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return pd.DataFrame(columns, frame.index, copy=False)
+        return labelled(columns, frame.index)
 
     def _noise(self, rows: Rows, kind: str) -> Floats:
         """The variance that does not come from the coefficients, in units of σ²."""
@@ -311,32 +311,9 @@ class Average(Printable, ABC):
         return self._density(rows.scaled[0], noise, at, rows.offset[0], length)
 
 
-def error_columns(estimate: Estimate, *names: str) -> Columns:
-    error = estimate.error
-    return (
-        {}
-        if error is None
-        else {f"{name}_mc_error": e for name, e in zip(names, error, strict=True)}
-    )
-
-
-def row_values(value: Any, frame: pd.DataFrame, argument: str) -> Floats:
-    """One finite number for each row, from one number or as many as there are rows."""
-    if np.ndim(value) == 0:
-        return np.full(len(frame), checks.number(argument, value))
-    column = tables.one_per_row(value, frame.index, argument).to_frame(argument)
-    values = tables.numeric_matrix(column, [argument])
-    tables.refuse_not_finite(values, [argument], frame.index, NEW_ROW_REMEDY)
-    return values[:, 0]
-
-
 def _level(level: float) -> float:
     return checks.number("level", level, 0, 1, strict=True)
 
 
 def _probability(values: Floats) -> Floats:
     return values.clip(0, 1)
-
-
-def _one_row(columns: Columns, name: str) -> pd.Series:
-    return pd.Series({column: values[0] for column, values in columns.items()}, name=name)

@@ -134,7 +134,8 @@ class Averager:
     def cell_shares(self) -> Floats:
         """(groups, batches)"""
         models, groups = self.models, self.log_evidence.shape[1]
-        return np.bincount(models.cell, models.share, groups * models.batches).reshape(groups, -1)
+        shares = np.bincount(models.cell, models.share, groups * models.batches)
+        return shares.astype(float).reshape(groups, -1)
 
     def from_cells(self, sums: Floats) -> Quantities:
         """Quantities from sums weighted by share, a row for each `WeightedModels.cell`."""

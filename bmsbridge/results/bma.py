@@ -12,9 +12,10 @@ from bmsbridge.arrays import Floats, normalised
 from bmsbridge.bounds.prior_set import OnePrior
 from bmsbridge.design.labelled import Rows
 from bmsbridge.evidence.record import jackknife_error
-from bmsbridge.results.average import Average, Columns, error_columns
+from bmsbridge.results.average import Average
 from bmsbridge.results.averaging import Averager, Estimate
 from bmsbridge.results.covariance import covariance
+from bmsbridge.results.frames import Columns, error_columns, labelled
 from bmsbridge.results.search import Search
 from bmsbridge.results.summary import Summary, probabilities
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from bmsbridge.results.fit import Fit
 
 # Each takes the probabilities of both, the first only, the second only and neither.
-JOINTNESS: dict[str, Callable[[Floats, Floats, Floats, Floats], Floats]] = {
+JOINTNESS: dict[str, Callable[..., Floats]] = {
     "joint": lambda both, first, second, neither: both,
     "ley-steel": lambda both, first, second, neither: both / (both + first + second),
     "doppelhofer-weeks": lambda both, first, second, neither: np.log(
@@ -109,7 +110,7 @@ class BMA(Average):
             mean=mean * units,
             sd=np.sqrt((square - mean**2).clip(0)) * units,
         )
-        return pd.DataFrame(columns, design.column_index)
+        return labelled(columns, design.column_index)
 
     @cached_property
     def _covariance(self) -> Floats:
@@ -155,7 +156,7 @@ class BMA(Average):
             between_share=between / np.where(within > 0, within + between, np.nan),
             ratio_to_best=(within + between) / np.where(in_best > 0, in_best, np.nan),
         )
-        return pd.DataFrame(columns, design.column_index)
+        return labelled(columns, design.column_index)
 
     def size_probabilities(self) -> pd.DataFrame:
         """The posterior ``probability`` of each number of covariates, and the ``prior`` one."""
@@ -177,7 +178,7 @@ class BMA(Average):
         alone = [(own[..., term] - both).clip(0) for term in (first, second)]
         with np.errstate(divide="ignore", invalid="ignore"):
             values = formula(both, *alone, (1 - both - alone[0] - alone[1]).clip(0))
-        return pd.DataFrame(self._side_by_side(jointness=values), index)[first != second]
+        return labelled(self._side_by_side(jointness=values), index)[first != second]
 
     def best(self) -> "SingleModel":
         """The model with the highest posterior probability, on its own."""

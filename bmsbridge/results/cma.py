@@ -12,8 +12,9 @@ from bmsbridge.arrays import Floats
 from bmsbridge.bounds.shared_theta import SharedTheta, size_weights
 from bmsbridge.bounds.theta_box import ThetaBox
 from bmsbridge.design.labelled import Rows
-from bmsbridge.results.average import Average, Columns, error_columns, row_values
+from bmsbridge.results.average import Average
 from bmsbridge.results.averaging import Averager, Estimate, Quantities
+from bmsbridge.results.frames import Columns, error_columns, labelled, row_values
 from bmsbridge.results.summary import Summary, probabilities
 from bmsbridge.results.tipping import Crossings, best_model_ranges, crossings
 
@@ -105,14 +106,14 @@ class CMA(Average):
         """Bounds on each coefficient's posterior mean. The options are `BMA.coefficients`'s."""
         units = self._design.coefficient_units(standardized)
         estimate = self._coefficient_moment("mean", conditional).mapped(lambda means: means * units)
-        return pd.DataFrame(self._columns(estimate), self._design.column_index)
+        return labelled(self._columns(estimate), self._design.column_index)
 
     def jointness(self, measure: str = "joint") -> pd.DataFrame:
         """Bounds on the probability that both of a pair of free covariates are in the model."""
         if measure != "joint":
             raise ValueError(f"measure={measure!r} needs a single prior. Use fit.bma().jointness.")
         index, estimate, (first, second) = self._pair_probabilities()
-        return pd.DataFrame(self._columns(estimate), index)[first != second]
+        return labelled(self._columns(estimate), index)[first != second]
 
     # Curves
 
@@ -147,7 +148,7 @@ class CMA(Average):
         """
         threshold = checks.number("threshold", threshold, 0, 1, strict=True)
         columns = _verdicts(self._inclusion, threshold, ROBUSTLY_IN, ROBUSTLY_OUT)
-        return pd.DataFrame(columns, self._design.term_index)
+        return labelled(columns, self._design.term_index)
 
     def tipping_points(self, threshold: float = 0.5) -> pd.DataFrame:
         """`verdicts`, with the values of θ at which they turn.
@@ -181,7 +182,7 @@ class CMA(Average):
             else "zero"
             for one, lowest in zip(found, estimate.value[0], strict=True)
         ]
-        return pd.DataFrame(columns | self._crossing_columns(found), self._design.column_index)
+        return labelled(columns | self._crossing_columns(found), self._design.column_index)
 
     def prediction_tipping_points(self, new: Any, threshold: ArrayLike) -> pd.DataFrame:
         """As `tipping_points`, for each prediction against ``threshold`` (one, or one a row)."""
@@ -211,7 +212,7 @@ class CMA(Average):
     def _crossing_columns(self, found: list[Crossings]) -> Columns:
         flips = [theta for one in found for theta in one.flips]
         support = iter(self.fit.theta_support(flips)["support"] if flips else ())
-        columns = {
+        columns: Columns = {
             "above": [one.above for one in found],
             "flips": [one.flips for one in found],
             "support": [tuple(next(support) for _ in one.flips) for one in found],
@@ -247,9 +248,9 @@ class CMA(Average):
         design, verdicts = self._design, self.verdicts()
         words = verdicts["verdict"].to_numpy().copy()
         if isinstance(self._priors, SharedTheta):
-            for term, found in enumerate(self._halfway_crossings):
+            for number, found in enumerate(self._halfway_crossings):
                 if found.flips:
-                    words[term] = f"in for θ {self._in_words(found)}"
+                    words[number] = f"in for θ {self._in_words(found)}"
         if "settled" in verdicts:
             words[~verdicts["settled"].to_numpy()] += " (close call)"
         central = self._averager.priors.middle(self._averager.log_evidence[0])
@@ -265,9 +266,7 @@ class CMA(Average):
             ("coefficient", "upper"): bounds["upper"].to_numpy(),
             ("", "verdict"): words[term],
         }
-        table = pd.DataFrame(columns, design.column_index).iloc[
-            np.argsort(-inclusion, kind="stable")
-        ]
+        table = labelled(columns, design.column_index).iloc[np.argsort(-inclusion, kind="stable")]
         counts = verdicts["verdict"].value_counts()
         verdict = (
             f"Verdict on inclusion above 0.5: {counts.get(ROBUSTLY_IN, 0)} robustly in, "

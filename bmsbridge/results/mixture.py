@@ -82,7 +82,7 @@ class Mixture:
         logs -= peak
         densities = np.exp(logs, out=logs)
         densities *= parts.weight[:, None] / self.scale
-        by_model = densities.reshape(len(parts.present), -1, len(x)).sum(axis=1)
+        by_model = densities.reshape(*parts.shrinkage.shape, len(x)).sum(axis=1)
         by_model /= self.averager.models.share[:, None]
         estimate = self.averager.estimate(self.averager.listed(by_model))
         return estimate.mapped(lambda values: np.log(values) + peak + student.log_peak(parts.dof))
