@@ -14,5 +14,6 @@ package_table <- function(package, name) {
 # Integers where R numbers the rows, and text otherwise.
 row_names <- function(table) {
   labels <- if (is.data.frame(table)) attr(table, "row.names") else rownames(table)
-  if (is.null(labels)) seq_len(NROW(table)) else labels
+  if (is.null(labels)) labels <- seq_len(NROW(table))
+  if (is.character(labels)) enc2utf8(labels) else labels
 }

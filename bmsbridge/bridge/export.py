@@ -1,5 +1,6 @@
 """Make a ``bma`` object, for people who want BMS's own functions."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +9,11 @@ import pandas as pd
 
 from bmsbridge import checks
 from bmsbridge.bridge import session
+from bmsbridge.priors import shrinkage
 from bmsbridge.priors.g import CONSTANT, ZELLNER_SIOW, GPrior, resolve_g
 
 MOST_ENUMERATED = 15
+_LARGEST_ERROR = 1e-3  # in a log Bayes factor
 
 
 def make_fit(
@@ -27,8 +30,8 @@ def make_fit(
 ) -> Any:
     """Run ``bms()`` on checked, numeric data and return its result as an rpy2 object.
 
-    BMS enumerates up to 15 free covariates. It samples above that, under heredity, and when it
-    has too few rows for the full model, where its enumeration is unreliable.
+    BMS enumerates up to 15 free covariates. It samples above that and under heredity. A fit
+    whose numbers BMS gets wrong, as it does under hyper-g with a high R² or many rows, is refused.
 
     Parameters
     ----------
@@ -52,11 +55,13 @@ def make_fit(
     _check_columns(names, free, len(fixed), heredity)
     theta = checks.number("theta", theta, 0, 1, strict=True)
     draws = checks.whole_number("draws", draws, 1)
-    enumerate_all = free <= MOST_ENUMERATED and not heredity and len(covariates) <= len(data) - 3
+    enumerate_all = free <= MOST_ENUMERATED and not heredity
+    largest = min(free, len(data) - 3 - len(fixed))
+    models = sum(math.comb(free, size) for size in range(largest + 1))
     prior = g if isinstance(g, GPrior) else resolve_g(g, len(data), len(covariates))
     labels = data.index.map(str)
     session.require("BMS")
-    return session.call_for_object(
+    fit = session.call_for_object(
         "make_fit",
         values=data[[response, *covariates]].to_numpy(dtype=float),
         column_names=names,
@@ -68,9 +73,23 @@ def make_fit(
         nmodel=checks.whole_number("nmodel", nmodel, 1),
         mcmc="enumerate" if enumerate_all else "bd.int" if heredity else "bd",
         burn=draws // 10,
-        iter=None if enumerate_all else draws,
+        iter=models - 1 if enumerate_all else draws,
         seed=session.r_seed(checks.whole_number("seed", seed)),
     )
+    _check_numbers(fit, prior, len(data))
+    return fit
+
+
+def _check_numbers(fit: Any, prior: GPrior, rows: int) -> None:
+    found = session.call("audit_fit", fit=fit)
+    columns, residual = found["columns"].astype(np.int64), found["residual"]
+    prepared = shrinkage.prepare(prior, rows - 1, int(columns.max()), float(residual.min()))
+    error = found["log_bayes_factor"] - shrinkage.evaluate(prepared, columns, residual)[0]
+    if not (np.abs(error).max() <= _LARGEST_ERROR and np.isfinite(found["moments"]).all()):
+        raise ValueError(
+            f"Under g={prior.name!r}, BMS's own sums overflow or lose their accuracy on this data. "
+            "Use the results in Python, or fit with another g before converting."
+        )
 
 
 def _check_columns(names: list[str], free: int, fixed: int, heredity: bool) -> None:

@@ -18,6 +18,7 @@ import contextlib
 import functools
 import importlib.metadata
 import importlib.resources
+import logging
 import os
 import signal
 import threading
@@ -138,14 +139,19 @@ def _start() -> SimpleNamespace:
 
 @contextlib.contextmanager
 def _process_left_as_found() -> Iterator[None]:
-    """Undo rpy2's changes to the SIGINT handler and ``os.environ``."""
+    """Keep rpy2's start quiet, and undo its changes to the SIGINT handler and ``os.environ``."""
     environment = dict(os.environ)
     handler = signal.getsignal(signal.SIGINT)
+    # rpy2 logs a missing R, which is raised anyway, and its harmless fallback to ABI mode.
+    log = logging.getLogger("rpy2")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "R is not initialized by the main thread")
             yield
     finally:
+        log.setLevel(level)
         if handler is not None and signal.getsignal(signal.SIGINT) is not handler:
             signal.signal(signal.SIGINT, handler)
         for name, value in list(os.environ.items()):

@@ -1,4 +1,4 @@
-# BMS's own result objects: read a user's, or make one.
+# Read the result of bms() that a user already has.
 
 describe_file <- function(path, name) {
   describe_fit(choose_object(read_objects(path), name, path))
@@ -59,8 +59,8 @@ describe_fit <- function(fit) {
   built_in <- is.character(asked$mpmode)
   list(
     values = matrix(as.numeric(data), nrow(data)),
-    response = c(colnames(data), "")[[1]],
-    covariates = fit$reg.names,
+    response = enc2utf8(c(colnames(data), "")[[1]]),
+    covariates = enc2utf8(fit$reg.names),
     row_names = row_names(fit$arguments$X.data),
     g_type = fit$gprior.info$gtype,
     g = as.numeric(fit$gprior.info[["g"]]),
@@ -96,26 +96,4 @@ check_fit <- function(fit) {
   if (is.character(data) || any(dim(data) != c(fit$info$N, fit$info$K + 1))) {
     refuse("The data stored in this fit is not the numeric table that it was fitted to.")
   }
-}
-
-# bms() reseeds from the clock. This copy of it finds a set.seed that does nothing.
-delayedAssign("seedable_bms", {
-  copy <- BMS::bms
-  environment(copy) <- list2env(list(set.seed = function(...) NULL), parent = asNamespace("BMS"))
-  copy
-})
-
-make_fit <- function(values, column_names, row_labels, g, fixed, mprior, size, nmodel, mcmc,
-                     burn, iter, seed) {
-  dimnames(values) <- list(row_labels, column_names)
-  data <- as.data.frame(values)
-  use_seed(seed)
-  bms <- if (mcmc == "enumerate") BMS::bms else seedable_bms
-  # With the options written into the call, the fit prints as if the user had typed it.
-  eval(bquote(bms(
-    data,
-    burn = .(burn), iter = .(if (is.null(iter)) NA else iter), nmodel = .(nmodel),
-    mcmc = .(mcmc), g = .(g), mprior = .(mprior), mprior.size = .(size),
-    user.int = FALSE, fixed.reg = .(fixed)
-  )))
 }

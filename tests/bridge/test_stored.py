@@ -1,0 +1,172 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import betabinom, binom
+
+from bmsbridge import bridge, datasets
+from bmsbridge.priors.g import resolve_g
+from tests.live_bms import r_eval, r_object
+
+INTERACTING = "within(datasets::attitude[1:4], `complaints#learning` <- complaints * learning)"
+
+
+def call(options="", data="datasets::attitude"):
+    return f"suppressWarnings(bms({data}, user.int=FALSE, {options}))".replace(", ))", "))")
+
+
+def read(options="", data="datasets::attitude"):
+    return bridge.read_fit(r_object(call(options, data)))
+
+
+def test_live_fit():
+    stored = read('nmodel=5, fixed.reg=c("raises", "complaints")')
+    assert_allclose(stored.data, datasets.load("attitude"))
+    assert list(stored.data) == list(datasets.load("attitude"))
+    assert stored.always == ("complaints", "raises")
+    assert (stored.g, stored.heredity, stored.stored_models) == ("UIP", False, 5)
+    assert read("nmodel=0").stored_models == 0
+
+
+def test_data_is_what_bms_fitted():
+    stored = read(data="within(datasets::mtcars[1:4], {cyl <- cyl > 4; hp[2] <- NA})")
+    assert list(stored.data.index[:2]) == ["Mazda RX4", "Datsun 710"]
+    assert list(stored.data["cyl"][:2]) == [1, 0]
+    assert list(read(data="unname(as.matrix(datasets::attitude[1:3]))").data) == [
+        "y",
+        "Vbl1",
+        "Vbl2",
+    ]
+    formula = read(data="with(datasets::mtcars, mpg ~ log(hp) * wt)")
+    assert list(formula.data) == ["mpg", "log(hp)", "wt"]
+
+
+def test_names_in_other_encodings():
+    names = r'c("y", iconv("caf\u00e9", "UTF-8", "latin1"), "\u96ea")'
+    stored = read(data=f"setNames(datasets::attitude[1:3], {names})")
+    assert list(stored.data) == ["y", "café", "雪"]
+
+
+@pytest.mark.parametrize(
+    ("written", "ran"),
+    [
+        ('"fls"', "BRIC"),
+        ('"RIC"', "RIC"),
+        ('"HQ"', "HQ"),
+        ("7.5", 7.5),
+        ('"100"', "UIP"),
+        ('"EBL"', "EBL"),
+        ('"hyper=3"', "hyper=3"),
+        ('"hyper=5"', "hyper=UIP"),
+        ('"hyper=BRIC"', "hyper=BRIC"),
+    ],
+)
+def test_the_g_that_ran(written, ran):
+    stored = read(f"g={written}, nmodel=1")
+    assert stored.g == ran
+    assert resolve_g(stored.g, 30, 6).name == str(ran)
+
+
+@pytest.mark.parametrize(
+    ("options", "family", "asked"),
+    [
+        ('mprior="uniform"', "binomial", None),
+        ('mprior="uniform", mprior.size=1', "binomial", "mprior.size=1"),
+        ('mprior="fixed", mprior.size=3, fixed.reg=1:2', "binomial", None),
+        ('mprior="fixed", mprior.size=9', "binomial", "mprior.size=9"),
+        ("mprior.size=2, fixed.reg=3", "beta-binomial", None),
+        ('mprior="dilut"', "beta-binomial", 'mprior="dilut"'),
+        ('mprior="binomial"', "beta-binomial", 'mprior="binomial"'),
+        ('mprior="customk", mprior.size=1:7, fixed.reg=2', "size", None),
+    ],
+)
+def test_the_size_prior_that_ran(options, family, asked):
+    fit = r_object(call(options + ", nmodel=1"))
+    stored = bridge.read_fit(fit)
+    free, values = 6 - len(stored.always), stored.prior.parameters
+    assert (stored.prior.family, stored.prior.asked) == (family, asked)
+    if family != "size":
+        values = (binom if family == "binomial" else betabinom).pmf(range(free + 1), free, *values)
+    assert_allclose(values, r_eval("fit$mprior.info$mp.Kdist", fit=fit)[-free - 1 :])
+
+
+def test_priors_that_are_not_on_size():
+    prior = read('mprior="pip", mprior.size=1:6/10, fixed.reg=2').prior
+    assert prior == bridge.StoredPrior("inclusion", (0.1, 0.3, 0.4, 0.5, 0.6))
+    own = read('mprior=list(mp.mode="fixed", mp.msize=3, pmp=function(ki, ...) -ki)').prior
+    assert own.family == "user-defined"
+
+
+def test_heredity_and_fixed_regressors_only_where_they_applied():
+    sampled = read('mcmc="bd.int", burn=0, iter=20, fixed.reg=1', INTERACTING)
+    assert (sampled.heredity, sampled.always) == (True, ())
+    assert not read('mcmc="enum.int"', INTERACTING).heredity
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("datasets::attitude", "class 'data.frame'"),
+        ("zlm(datasets::attitude)", "class 'zlm'"),
+        (f"c({call()}, {call(data='datasets::attitude^2')})", "merged"),
+        (f"local({{fit <- {call()}; fit$arguments <- NULL; fit}})", "lost its data"),
+        (call("g=.gprior.eblocal.init(N=30, K=6)"), "custom g-prior"),
+        (call("g=-0.5"), "g = -0.5"),
+        (call("mprior.size=1.3, fixed.reg=1:2"), "mprior.size=1.3"),
+        (call(data='setNames(datasets::attitude[1:3], c("y", "a", "a"))'), "named 'a'"),
+    ],
+    ids=["table", "zlm", "merged", "stripped", "custom g", "negative g", "size", "names"],
+)
+def test_refusals(code, message):
+    source = r_object(code)
+    with pytest.raises(ValueError, match=message):
+        bridge.read_fit(source)
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("fit.rds", "saveRDS(fit, path)"),
+        ('it\'s "ü".RDS', 'saveRDS(fit, path, compress="xz")'),
+        ("fit.RData", "save(fit, other, file=path)"),
+        ("fit.RDA", 'save(fit, file=path, compress="bzip2")'),
+        ("mislabelled.rds", "save(fit, file=path, ascii=TRUE)"),
+        ("mislabelled.rdata", "saveRDS(fit, path, compress=FALSE)"),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, name, code):
+    r_object(f"fit <- {call('nmodel=3')}; other <- 1; {code}", path=str(tmp_path / name))
+    workspace = list(r_object("ls(globalenv(), all.names=TRUE)"))
+    assert bridge.read_fit(tmp_path / name).stored_models == 3
+    assert list(r_object("ls(globalenv(), all.names=TRUE)")) == workspace
+
+
+def test_choosing_among_several_fits(tmp_path):
+    path = tmp_path / "two.RData"
+    r_object(f"a <- {call('nmodel=1')}; b <- {call('nmodel=2')}; save(a, b, file=p)", p=str(path))
+    assert bridge.read_fit(path, "b").stored_models == 2
+    with pytest.raises(ValueError, match=r"several fits.*'a', 'b'"):
+        bridge.read_fit(path)
+    with pytest.raises(ValueError, match=r"no object 'c'.*'a', 'b'"):
+        bridge.read_fit(path, "c")
+
+
+@pytest.mark.parametrize("writer", ["saveRDS(fit, path)", "save(fit, file=path)"])
+def test_damaged_files(tmp_path, writer, capfd):
+    path = tmp_path / "fit.rds"
+    r_object(f"fit <- {call()}; {writer}", path=str(path))
+    for content in [path.read_bytes()[:2000], b"", b"y,x\n1,2\n", np.arange(99).tobytes()]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged or is not an R data file"):
+            bridge.read_fit(path)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_sources_that_hold_no_fit(tmp_path):
+    path = tmp_path / "data.RData"
+    with pytest.raises(FileNotFoundError, match=r"data\.RData"):
+        bridge.read_fit(path)
+    r_object("x <- 1; save(x, file=path)", path=str(path))
+    with pytest.raises(ValueError, match="holds no result"):
+        bridge.read_fit(path)
+    with pytest.raises(TypeError, match="not a dict"):
+        bridge.read_fit({})
