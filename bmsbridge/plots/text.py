@@ -1,0 +1,61 @@
+"""Users' names on a plot: never read as mathematics, wrapped, and in a font that has them."""
+
+import functools
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib
+from matplotlib import font_manager
+
+# Control characters, overrides of the writing direction, and what XML cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_MOST_LINES = 3
+
+
+def printable(name: object) -> str:
+    """``name`` on one line, with characters that would act on their surroundings spelled out."""
+    spaced = re.sub(r"[\t\r\n]+", " ", str(name))
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], spaced)
+
+
+def wrapped(name: object, width: int = 28) -> str:
+    """``name`` in lines of about ``width`` Latin letters. Past three, the middle is left out."""
+    text = printable(name)
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    width = round(width / (1 + wide / max(len(text), 1)))
+    if len(text) <= width:
+        return text
+    if len(text) > _MOST_LINES * width:
+        half = _MOST_LINES * width // 2 - 1
+        text = f"{text[:half]}…{text[-half:]}"
+    lines = textwrap.wrap(text, width)
+    if len(lines) > _MOST_LINES:
+        lines = [text[start : start + width] for start in range(0, len(text), width)]
+    return "\n".join(lines)
+
+
+def literal(*texts: str) -> dict[str, Any]:
+    """The text properties under which ``texts`` are drawn as they are written."""
+    families = list(matplotlib.rcParams["font.family"])
+    usual = _characters(font_manager.findfont(font_manager.FontProperties(family=families)))
+    missing = {character for character in "".join(texts) if ord(character) not in usual} - {"\n"}
+    extra = dict.fromkeys(filter(None, map(_family_with, sorted(missing))))
+    return {"parse_math": False, "usetex": False, "fontfamily": [*families, *extra]}
+
+
+@functools.cache
+def _characters(path: str) -> Iterable[int]:
+    return frozenset(font_manager.get_font(path).get_charmap())
+
+
+@functools.cache
+def _family_with(character: str) -> str | None:
+    for font in font_manager.fontManager.ttflist:
+        # Last Resort claims every character, and draws a box for each.
+        regular = font.style == "normal" and font.weight == 400 and "Last Resort" not in font.name
+        if regular and font_manager.get_font(font.fname).get_char_index(ord(character)):
+            return font.name
+    return None

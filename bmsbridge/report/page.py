@@ -1,0 +1,79 @@
+"""Putting the report together."""
+
+import os
+from typing import Any
+
+import jinja2
+
+from bmsbridge.files.atomic import replacing
+from bmsbridge.plots.text import printable
+from bmsbridge.report.methods import methods
+from bmsbridge.report.sections import sections
+from bmsbridge.report.verdict import verdict
+from bmsbridge.results.cma import CMA
+from bmsbridge.results.fit import Fit
+
+MOST_NEW_ROWS = 2000
+
+
+def write_report(
+    fit: Fit,
+    path: str | os.PathLike[str],
+    *,
+    cma: CMA | None = None,
+    new: Any = None,
+    title: str | None = None,
+) -> None:
+    """Write one HTML page, whole or not at all, that needs no other file, script or network.
+
+    Parameters
+    ----------
+    fit
+        From `bmsbridge.fit`, `from_bms` or `load`.
+    path
+        The file to write, which ends in ``.html`` or ``.htm``.
+    cma
+        The set of priors to report on, made from ``fit``. The default is ``fit.cma()``.
+    new
+        Up to 2,000 rows to predict. If they have the response, it is shown beside the predictions.
+    title
+        The page's heading. The default names the response.
+    """
+    if not isinstance(fit, Fit):
+        raise TypeError(
+            f"fit must be the result of bb.fit(), not {type(fit).__name__}. For a set of priors, "
+            "call write_report(fit, path, cma=...)."
+        )
+    if not os.fspath(path).lower().endswith((".html", ".htm")):
+        raise ValueError(f"Cannot write {path}: a report is a web page, so end its name in .html.")
+    cma = fit.cma() if cma is None else cma
+    if not isinstance(cma, CMA):
+        raise TypeError(f"cma must be the result of fit.cma(), not {type(cma).__name__}.")
+    if cma.fit is not fit:
+        raise ValueError("cma was made from another fit. Pass cma.fit, or make it with fit.cma().")
+    if new is not None and not 0 < (count := len(fit.design.matched(new))) <= MOST_NEW_ROWS:
+        raise ValueError(
+            f"new has {count:,} rows, and a report takes 1 to {MOST_NEW_ROWS:,}. For more, write "
+            "cma.predict(new) to a table."
+        )
+    with replacing(path) as scratch:
+        page = _template().render(
+            title=title or f"Which covariates explain {fit.response}?",
+            described=fit.describe()[:2],
+            verdict=verdict(cma),
+            sections=sections(cma, new),
+            methods=methods(cma),
+        )
+        scratch.write_text(page, encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bmsbridge.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html")

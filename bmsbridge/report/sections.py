@@ -1,0 +1,215 @@
+"""The tables and plots between the verdict and the methods."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bmsbridge import plots
+from bmsbridge.arrays import Floats
+from bmsbridge.design import tables
+from bmsbridge.files.names import match_name
+from bmsbridge.plots import forests, inputs
+from bmsbridge.report.parts import Cell, Column, Picture, Section, Table, numbers, picture, words
+from bmsbridge.report.verdict import in_when, verdict_table
+from bmsbridge.results.cma import CMA
+from bmsbridge.results.fit import Fit
+
+_LEVEL = 0.95
+_MOST_PLOTTED = 50
+
+
+def sections(cma: CMA, new: Any) -> list[Section]:
+    content = _Content(cma)
+    found = [content.inclusion(), content.coefficients()]
+    if new is not None:
+        found.append(content.predictions(new))
+    found.append(content.models())
+    if not cma.fit.exact:
+        found.append(content.sampling())
+    return found
+
+
+class _Content:
+    def __init__(self, cma: CMA) -> None:
+        self.cma, self.fit = cma, cma.fit
+        self.bma, self.middle = inputs.central(cma)
+        self.terms = inputs.ranked_terms(self.bma)
+        self.plotted, self.limit = None, ""
+        if len(self.terms) > _MOST_PLOTTED:
+            self.plotted = [self.fit.covariates[term] for term in self.terms[:_MOST_PLOTTED]]
+            self.limit = f" Only the {_MOST_PLOTTED} likeliest covariates are drawn."
+
+    def inclusion(self) -> Section:
+        cma, table = self.cma, verdict_table(self.cma).iloc[self.terms]
+        columns = [
+            numbers(self.middle, self.bma.inclusion().iloc[self.terms], "inclusion"),
+            numbers("CMA lower", table, "lower"),
+            numbers("CMA upper", table, "upper"),
+        ]
+        caption = "Posterior inclusion probabilities."
+        parts: list[Table | Picture] = []
+        if inputs.has_theta_axis(cma):
+            columns += _tipping_columns(table, cma.theta)
+            caption += (
+                " Support is the marginal likelihood of the θ at which a verdict tips, relative to "
+                "the best θ's."
+            )
+            parts += self._against_theta()
+        else:
+            columns.append(words("Verdict", table["verdict"]))
+        forest = picture(
+            lambda: plots.inclusion(cma, self.plotted),
+            "Bounds on each covariate's inclusion probability, as in the table that follows.",
+            "A bar that crosses the dashed line is a verdict that depends on the prior."
+            + self.limit,
+        )
+        return Section(
+            "Inclusion",
+            "How probable it is that each covariate belongs in the model. BMA is the answer under "
+            "one prior; the CMA bounds are the lowest and highest answers under any in the set.",
+            [*parts, forest, Table(caption, "Covariate", list(table.index), columns)],
+        )
+
+    def _against_theta(self) -> list[Picture]:
+        return [
+            picture(
+                lambda: plots.tipping_points(self.cma, self.plotted),
+                "For each covariate, the values of θ at which it is in, as listed in the verdict.",
+                "Where each covariate is in. A hollow point is a change of verdict under a prior "
+                "that the data speak against." + self.limit,
+            ),
+            picture(
+                lambda: plots.inclusion_curve(self.cma),
+                "Curves of inclusion probability against θ, over the data's support for θ.",
+                "Inclusion against θ. Up to ten covariates are named: those nearest to 0.5 at the "
+                "θ that the data support best.",
+            ),
+        ]
+
+    def coefficients(self) -> Section:
+        cma, order = self.cma, inputs.columns_of(self.fit, self.terms)
+        intervals = cma.coefficient_intervals(_LEVEL).drop(
+            columns=["theta_at_lower", "theta_at_upper"]
+        )
+        standardized = intervals.div(self.fit.design.coefficient_units(), axis=0)
+        forest = picture(
+            lambda: forests.draw_coefficients(cma, standardized, _LEVEL, self.plotted, True, None),
+            "Standardized coefficients with their bounds and credible intervals. The table that "
+            "follows has them in the covariates' own units.",
+            "Coefficients on a common scale." + self.limit,
+        )
+        means, bounds = self.bma.coefficients().iloc[order], cma.coefficients().iloc[order]
+        scales, intervals = means["sd"], intervals.iloc[order]
+        columns = [
+            numbers(f"Mean, {self.middle}", means, "mean", scales),
+            numbers("SD", means, "sd", scales),
+            numbers("CMA lower", bounds, "lower", scales),
+            numbers("CMA upper", bounds, "upper", scales),
+            numbers("95% credible, lower", intervals, "lower", scales),
+            numbers("95% credible, upper", intervals, "upper", scales),
+        ]
+        caption = f"The change in {self.fit.response} for one unit of each covariate."
+        return Section(
+            "Coefficients",
+            "A model without a covariate counts as a coefficient of zero. The CMA bounds are on "
+            "the posterior mean. The credible interval holds the 95% interval of every prior in "
+            "the set.",
+            [forest, Table(caption, "Covariate", list(means.index), columns)],
+        )
+
+    def predictions(self, new: Any) -> Section:
+        cma, observed = self.cma, _observed(self.fit, new)
+        bounds, intervals = cma.predict(new), cma.predict_interval(new, _LEVEL)
+        scales = (intervals["upper"] - intervals["lower"]) / 10
+        columns = [
+            numbers(self.middle, inputs.mean_predictions(self.bma, new), "mean", scales),
+            numbers("CMA lower", bounds, "lower", scales),
+            numbers("CMA upper", bounds, "upper", scales),
+            numbers("95% predictive, lower", intervals, "lower", scales),
+            numbers("95% predictive, upper", intervals, "upper", scales),
+        ]
+        if observed is not None:
+            columns.append(numbers("Observed", pd.DataFrame({"y": observed}), "y", scales))
+        forest = picture(
+            lambda: forests.draw_predictions(cma, new, intervals, _LEVEL, observed, None),
+            "Each row's CMA interval and predictive interval, as in the table that follows.",
+            "The thick bar is what the prior can change; the thin line is where to expect a value.",
+        )
+        return Section(
+            "Predictions",
+            "The CMA interval shows how far the choice of prior moves a prediction. For where a "
+            "new observation will fall, use the predictive interval, which holds the 95% interval "
+            "of every prior in the set.",
+            [forest, Table(f"Predicted {self.fit.response}.", "Row", list(bounds.index), columns)],
+        )
+
+    def models(self) -> Section:
+        best, size = self.bma.model_probabilities(5), self.bma.expected_size()["mean"]
+        sizes = self.cma.expected_size()
+        columns = [
+            numbers("Probability", best, "probability", best["probability"].clip(1e-4, 0.5)),
+            numbers("Size", best, "size", [100] * len(best)),
+            words(
+                "Covariates", [", ".join(map(str, one)) or "(none)" for one in best["covariates"]]
+            ),
+        ]
+        ranks = list(range(1, len(best) + 1))
+        found = "" if self.fit.exact else " found"
+        return Section(
+            "Models",
+            f"Under {self.middle}, the mean model has {size:.1f} covariates. Over the set of "
+            f"priors that runs from {sizes['lower']:.1f} to {sizes['upper']:.1f}.",
+            [
+                picture(
+                    lambda: plots.models(self.bma, self.plotted),
+                    "A grid of the covariates in the best models, coloured by their signs.",
+                    f"The best models under {self.middle}. Each column is a model, as wide as it "
+                    "is probable; a gap is a covariate that it leaves out." + self.limit,
+                ),
+                Table(f"The best models{found} under {self.middle}.", "Rank", ranks, columns),
+                picture(
+                    lambda: plots.model_size(self.cma),
+                    f"Prior and posterior probability of each model size; the posterior mean is "
+                    f"{size:.1f}.",
+                    "How many covariates the model has, before and after seeing the data.",
+                ),
+            ],
+        )
+
+    def sampling(self) -> Section:
+        return Section(
+            "Sampling",
+            self.fit.describe()[1],
+            [
+                picture(
+                    lambda: plots.convergence(self.fit),
+                    "Monte Carlo errors of the inclusion probabilities against θ, and the target.",
+                    "How much the inclusion probabilities would vary with another seed.",
+                )
+            ],
+        )
+
+
+def _tipping_columns(table: pd.DataFrame, theta: tuple[float, float]) -> list[Column]:
+    verdicts, support = [], []
+    for row in table.to_dict("records"):
+        errors = ", ".join(f"{error:.1g}" for error in row.get("flips_mc_error", ()))
+        verdicts.append(
+            Cell(in_when(row["above"], theta) if row["flips"] else row["verdict"], errors)
+        )
+        support.append(
+            Cell(", ".join(f"{one:.3f}" if one >= 0.001 else "< 0.001" for one in row["support"]))
+        )
+    return [Column("Verdict", verdicts, numeric=False), Column("Support", support)]
+
+
+def _observed(fit: Fit, new: Any) -> Floats | None:
+    """The response, if the new rows have a numeric column of that name."""
+    frame = tables.as_frame(new.to_dict() if isinstance(new, pd.Series) else new, "new")
+    others = [name for name in frame if name not in fit.design.covariates.sources]
+    name = None if tables.is_unnamed(new) else match_name(fit.response, others)
+    if name is None or np.ndim(frame[name]) > 1 or frame[name].dtype.kind not in "biuf":
+        return None
+    values = tables.numeric_matrix(frame, [name])[:, 0]
+    return values if np.isfinite(values).any() else None
