@@ -7,6 +7,10 @@ from typing import TypeVar
 Name = TypeVar("Name", bound=Hashable)
 
 
+class IfPresent(str):
+    """A name among `read_table`'s ``text_columns`` that the table need not have."""
+
+
 def match_name(name: object, known: Iterable[Name]) -> Name | None:
     """Return the element of ``known`` that ``name`` refers to, or None.
 

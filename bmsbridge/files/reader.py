@@ -17,7 +17,7 @@ from bmsbridge.files import delimited, limits, typed
 from bmsbridge.files.columns import Column, convert
 from bmsbridge.files.grid import Grid, trim
 from bmsbridge.files.layout import locate
-from bmsbridge.files.names import match_name
+from bmsbridge.files.names import IfPresent, match_name
 from bmsbridge.files.wording import option
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
@@ -220,6 +220,8 @@ def _assemble(
     rows = next((each.rows for _, each in columns if isinstance(each, Column)), None)
     for wanted in verbatim:
         if (name := match_name(wanted, table)) is None:
+            if isinstance(wanted, IfPresent):
+                continue
             raise ValueError(f"it has no column called {wanted!r}. {suggestion(wanted, table)}")
         kept = table[name]
         table[name] = (
