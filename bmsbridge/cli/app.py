@@ -1,0 +1,77 @@
+"""The commands, and the one place where a mistake becomes a line on standard error."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+import bmsbridge as bb
+from bmsbridge.cli import analysis
+from bmsbridge.cli.doctor import doctor
+from bmsbridge.cli.messages import with_flags
+from bmsbridge.cli.output import tell
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+replicate_app = typer.Typer(help="Run a paper's experiments again.", no_args_is_help=True)
+
+app.command()(analysis.fit)
+app.command()(analysis.predict)
+app.command()(analysis.report)
+app.command()(doctor)
+app.add_typer(replicate_app, name="replicate")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"bmsbridge {bb.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top_level(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Bayesian and credal model averaging for linear regression."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. ``arguments`` default to the process's own."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    root = typer.main.get_command(app)
+    flags = _flags(root, ["fit"]) | _flags(root, words)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: tell(
+                f"Warning: {with_flags(str(text), flags)}"
+            )
+            return root.main(words, prog_name="bmsbridge", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        if message := error.format_message():  # empty when help was shown instead
+            tell(f"Error: {' '.join(message.split())}")
+        return error.exit_code
+    except MemoryError:
+        tell("Error: There is not enough memory. Use fewer rows or covariates.")
+    except (ValueError, TypeError, OSError) as error:
+        tell(f"Error: {with_flags(str(error), flags)}")
+    except bb.RUnavailableError as error:
+        tell(*f"Error: {with_flags(str(error), flags)}".splitlines())
+    return 1
+
+
+def _flags(command: Any, words: list[str]) -> dict[str, str]:
+    """The flag for each Python argument of the command that ``words`` name."""
+    for word in words:
+        command = getattr(command, "commands", {}).get(word, command)
+    return {each.name: each.opts[0] for each in command.params if each.opts[0].startswith("--")}

@@ -1,0 +1,40 @@
+"""The library's messages, with flags where they name Python arguments."""
+
+import re
+from collections.abc import Mapping
+
+_PHRASES = {
+    "a theta={...} dict": "--theta-for",
+    "Convert it with pandas.to_numeric.": "Store it as numbers, and leave it out of --text-column.",
+    "make the column a pandas Categorical with that level first": "name it so that it sorts first",
+    "either draws or tolerance": "either --draws or --tolerance",
+    "predict_interval and coefficient_intervals": "--level",
+}
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_PIECES = re.compile(
+    # Quoted text comes first and is left alone: it is the user's own, such as a column's name.
+    rf"(?<![\w=])(?:{_QUOTED})"
+    # The reader gives both spellings.
+    rf"|\b\w+=(?:\[(?:{_QUOTED})\]|{_QUOTED}|\d+) \((?P<flag>--[\w-]+ (?:'[^']*'|\"'\"|[^\s)])+)\)"
+    rf"|(?<![\w./-])(?P<argument>\w+)=(?P<value>{_QUOTED}|\([^()]*\)|True|-?\d+(?:\.\d+)?|(?!\w))"
+    r"|^(?P<subject>\w+)(?=: | must | is out of order)"
+)
+
+
+def with_flags(message: str, flags: Mapping[str, str]) -> str:
+    """Turn ``missing='drop'`` into ``--missing drop``, given each argument's flag."""
+
+    def translate(piece: re.Match[str]) -> str:
+        flag, value = flags.get(piece["argument"] or piece["subject"]), piece["value"]
+        if flag is None:
+            return piece["flag"] or piece[0]
+        if not value or value == "True":
+            return flag
+        if value.startswith("("):
+            return f"{flag} {value[1:-1].replace(',', '')}"
+        bare = re.fullmatch(r"""['"]([\w=.]+)['"]""", value)
+        return f"{flag} {bare[1] if bare else value}"
+
+    for python, typed in _PHRASES.items():
+        message = message.replace(python, typed)
+    return _PIECES.sub(translate, message)

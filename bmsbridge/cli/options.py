@@ -1,0 +1,112 @@
+"""The options that commands share. A field has the name of the library's argument.
+
+A command takes a group as one parameter, under `with_groups`::
+
+    @with_groups
+    def command(file: TableFile, reading: ReadOptions, output: OutputOptions) -> None:
+        output.check(inputs=[file])
+        frame = reading.read(file)
+        output.write({"summary": frame.describe()})
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import bmsbridge as bb
+from bmsbridge.cli.groups import Group, given, option
+from bmsbridge.cli.output import Output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Pair = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The arguments of `bmsbridge.read_table`."""
+
+    sheet: str | None = option("The workbook's sheet.", "NAME")
+    encoding: str | None = option("If not UTF-8, UTF-16 or Windows-1252.", "NAME")
+    separator: str | None = option("One character, tab or space.", "MARK")
+    decimal: str | None = option("The decimal mark: a point or a comma.", "MARK")
+    header_row: int | None = option("The row of names, counted from 1.", "N")
+    text_columns: list[str] | None = option("Keep as it is written.", "COLUMN", "--text-column")
+
+    def read(self, file: str, also_text: Iterable[str] = ()) -> "pd.DataFrame":
+        """The table, with rows numbered from 1 unless it names them."""
+        import pandas as pd
+
+        text_columns = [*(self.text_columns or ()), *also_text]
+        frame = bb.read_table(file, **given(self) | {"text_columns": text_columns})
+        if frame.index.equals(pd.RangeIndex(len(frame))) and frame.index.name is None:
+            frame.index += 1
+        return frame.rename_axis("row") if frame.index.names == [None] else frame
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The part that each column plays."""
+
+    response: str | None = option("A column, or a formula: 'log(y) ~ a * b'.", "COLUMN")
+    covariates: list[str] | None = option("A candidate. Default: all.", "COLUMN", "--covariate")
+    exclude: list[str] | None = option("Not a candidate.", "COLUMN")
+    always: list[str] | None = option("In every model.", "COLUMN")
+    categorical: list[str] | None = option("Its levels enter as a group.", "COLUMN")
+    fixed_effects: list[str] | None = option("An intercept for each of its labels.", "COLUMN")
+    weights: str | None = option("Precision weights.", "COLUMN")
+    row_label: str | None = option("Names the rows, and is no covariate.", "COLUMN")
+    missing: Literal["error", "drop"] | None = option("Rows with gaps. Default: error.")
+    collinear: Literal["error", "allow"] | None = option("Dependent columns. Default: error.")
+    name: str | None = option("Which fit in an .RData file.", "NAME", "--object")
+
+
+@dataclass(frozen=True)
+class Searching:
+    """The arguments of `bmsbridge.fit` that say how models are weighed and found."""
+
+    g: str | None = option("UIP (default), BRIC, RIC, HQ, EBL, hyper, ZS or a number.", "PRIOR")
+    heredity: bool | None = option("An interaction only beside its parts.")
+    max_size: int | None = option("The most covariates in a model.", "N")
+    dilution: float | None = option("Power of the correlation determinant.", "POWER")
+    engine: Literal["auto", "bms", "native"] | None = option("Default: auto.")
+    search: Literal["auto", "enumerate", "sample"] | None = option("Default: auto.")
+    seed: int | None = option("For sampling. Default: 0.", "N")
+    tolerance: float | None = option("Sample down to this Monte Carlo error.", "ERROR")
+    draws: int | None = option("Or stop after about this many draws.", "N")
+    theta_range: Pair | None = option("The θ that the draws must support.", "LO HI")
+    n_jobs: int | None = option("Cores to use. Default: all.", "N", "--jobs")
+    checkpoint: str | None = option("Keep, and resume, an enumeration's progress.", "FILE")
+    force: bool | None = option("Enumerate even if it takes over a day.")
+    progress: bool | None = option("Report on long searches.", flag="--progress/--no-progress")
+
+
+@dataclass(frozen=True)
+class Priors:
+    """The arguments of `Fit.cma`."""
+
+    theta: Pair | None = option("Prior inclusion probability. Default: 0.05 0.95.", "LO HI")
+    expected_size: Pair | None = option("The same, as numbers of covariates.", "LO HI")
+    theta_for: list[str] | None = option("One covariate's own interval.", "NAME=LO:HI")
+    default_theta: Pair | None = option("For those that --theta-for does not name.", "LO HI")
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """The arguments of `predict_interval` and `coefficient_intervals`."""
+
+    level: float | None = option("Add credible intervals, such as 0.95.", "P")
+    kind: Literal["observation", "mean"] | None = option("What a prediction's interval covers.")
+
+
+TableFile = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
+ReadOptions = Annotated[Reading, Group("Reading the table")]
+NewReadOptions = Annotated[Reading, Group("Reading the --predict table", "predict-")]
+ColumnOptions = Annotated[Columns, Group("Columns (repeat an option to name several)")]
+SearchOptions = Annotated[Searching, Group("Models and search")]
+PriorOptions = Annotated[Priors, Group("The set of priors")]
+IntervalOptions = Annotated[Intervals, Group("Output")]
+OutputOptions = Annotated[Output, Group("Output")]

@@ -1,0 +1,186 @@
+"""From the files and options on a command line to a fit, its set of priors and rows to predict."""
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import bmsbridge as bb
+from bmsbridge import checks
+from bmsbridge.cli.groups import given, refuse
+from bmsbridge.cli.options import Columns, Priors, Reading, Searching
+from bmsbridge.cli.output import tell
+from bmsbridge.files.names import IfPresent, match_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# R's files can carry code, so they are opened only when their name says what they are.
+_R_SUFFIXES = (".rds", ".rdata", ".rda")
+_REFIT = ("g", "max_size", "dilution", "engine")
+_SAMPLING = {"draws": "--draws", "tolerance": "--tolerance", "theta_range": "--theta-range"}
+_USUAL_THETA_RANGE = (0.01, 0.99)
+
+
+def is_fit(file: str) -> bool:
+    """Whether ``file`` holds a fit made by BMS or by bmsbridge, and not a table."""
+    from bmsbridge.results.saving import is_saved_fit
+
+    return _is_from_r(file) or (file != "-" and is_saved_fit(file))
+
+
+def _is_from_r(file: str) -> bool:
+    return Path(file).suffix.lower() in _R_SUFFIXES
+
+
+def open_fit(
+    file: str, reading: Reading, columns: Columns, searching: Searching, priors: Priors
+) -> "bb.Fit":
+    """Fit a table, or take up a saved fit."""
+    arguments = given(searching)
+    if searching.g is not None:
+        arguments["g"] = _number_or_name(searching.g)
+    if searching.search == "enumerate" and searching.theta_range:
+        raise ValueError("Leave out --theta-range: it is for --search sample.")
+    if columns.covariates and columns.exclude:
+        raise ValueError("Give either --covariate or --exclude, not both.")
+    if is_fit(file):
+        refuse(reading, f"{file} is a fit, not a table")
+        if not _is_from_r(file):
+            settled = f"{file} is fitted already"
+            refuse(columns, settled, but=("row_label",))
+            refuse(searching, settled, but=_REFIT)
+            return bb.load(file).refit(**arguments)
+    if priors.theta and not searching.theta_range:
+        low, high = _USUAL_THETA_RANGE
+        arguments["theta_range"] = min(priors.theta[0], low), max(priors.theta[1], high)
+    if _is_from_r(file):
+        fit = _from_bms(file, columns, arguments)
+    else:
+        fit = _from_table(file, reading, columns, arguments)
+    if fit.exact and (
+        unused := [flag for name, flag in _SAMPLING.items() if name in given(searching)]
+    ):
+        tell(f"Note: the fit is exact and did not need {' or '.join(unused)}.")
+    return fit
+
+
+def _number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _from_bms(file: str, columns: Columns, arguments: dict[str, Any]) -> "bb.Fit":
+    from bmsbridge import bridge
+    from bmsbridge.design.tables import find_all
+
+    allowed = ("name", "covariates", "exclude", "always", "collinear", "row_label")
+    refuse(columns, f"{file} is a BMS fit, which settles that", but=allowed)
+    if columns.covariates or columns.exclude or columns.always:
+        known = bridge.read_fit(file, columns.name).data.columns[1:].tolist()
+        columns = _split_names(columns, known)
+        if columns.exclude:
+            excluded = find_all(columns.exclude, known, "exclude")
+            arguments["covariates"] = [name for name in known if name not in excluded]
+    return bb.from_bms(file, **_roles(columns), **arguments)
+
+
+def _from_table(
+    file: str, reading: Reading, columns: Columns, arguments: dict[str, Any]
+) -> "bb.Fit":
+    from bmsbridge.design.tables import find, find_all
+
+    if columns.name is not None:
+        raise ValueError(f"Leave out --object: it is for an .RData file, and {file} is not one.")
+    frame = reading.read(file, map(IfPresent, set_aside(columns)))
+    known = frame.columns.tolist()
+    if columns.response is None:
+        raise ValueError(f"Name the response with --response. Choose from {checks.listing(known)}.")
+    columns = _split_names(columns, known)
+    removed = dict.fromkeys(find_all(columns.exclude or (), known, "exclude"), "--exclude")
+    if columns.row_label is not None:
+        label = find(columns.row_label, known, "row_label")
+        frame, removed[label] = frame.set_index(label, drop=False), "--row-label"
+    roles = _roles(columns)
+    for value in roles.values():
+        for name in value if isinstance(value, list) else [value]:
+            if (column := match_name(name, known)) in removed:
+                raise ValueError(f"{removed[column]} takes {column!r} out of a fit that uses it.")
+    return bb.fit(frame.drop(columns=list(removed)), **roles, **arguments)
+
+
+def _roles(columns: Columns) -> dict[str, Any]:
+    return given(dataclasses.replace(columns, exclude=None, row_label=None))
+
+
+def _split_names(columns: Columns, known: Sequence[Hashable]) -> Columns:
+    """Take "a,b" for two columns, unless it is the name of one."""
+
+    def split(name: str) -> list[str]:
+        whole = match_name(name, known) is not None or "(" in name
+        return [name] if whole else name.split(",")
+
+    lists: dict[str, Any] = {
+        role: [part for name in names for part in split(name)]
+        for role, names in vars(columns).items()
+        if isinstance(names, list)
+    }
+    return dataclasses.replace(columns, **lists)
+
+
+def prior_arguments(priors: Priors) -> dict[str, Any]:
+    """The arguments for `Fit.cma`, checked as far as can be done before there is a fit."""
+    if priors.theta and priors.theta_for:
+        raise ValueError(
+            "With --theta-for, give the other covariates' interval as --default-theta."
+        )
+    if priors.expected_size and (priors.theta or priors.theta_for):
+        raise ValueError("Give the interval either as θ or as --expected-size, not both.")
+    if priors.default_theta and not priors.theta_for:
+        raise ValueError("Leave out --default-theta: it goes with --theta-for. Use --theta.")
+    arguments = given(priors)
+    for name in arguments.keys() - {"theta_for"}:
+        checks.interval(name, arguments[name], 0, float("inf") if name == "expected_size" else 1)
+    for text in arguments.pop("theta_for", ()):
+        name, _, written = text.rpartition("=")
+        ends = [_number_or_name(end) for end in written.split(":")]
+        if not name or len(ends) > 2 or any(isinstance(end, str) for end in ends):
+            raise ValueError(f"Write --theta-for {text!r} as NAME=0.6:0.9, or NAME=0.6.")
+        if name in arguments.setdefault("theta", {}):
+            raise ValueError(f"--theta-for names {name!r} twice. Name it once.")
+        arguments["theta"][name] = checks.interval(f"θ for {name!r}", (ends[0], ends[-1]), 0, 1)
+    return arguments
+
+
+def set_aside(columns: Columns) -> list[str]:
+    """Columns that take no part in the fit, and so may hold anything, such as a remark."""
+    excluded = [part for name in columns.exclude or () for part in (name, *name.split(","))]
+    return excluded if columns.row_label is None else [*excluded, columns.row_label]
+
+
+def read_new(
+    file: str,
+    reading: Reading,
+    label: str | None,
+    *,
+    text: Sequence[str] = (),
+    fitted: "bb.Fit | None" = None,
+) -> "pd.DataFrame":
+    """Rows to predict. Columns in ``text``, or whose ``fitted`` levels are text, stay as written."""
+    from bmsbridge.design.tables import find
+
+    used: list[Hashable] = []
+    if fitted is not None:
+        design = fitted.design
+        used = [*design.covariates.sources, *design.baseline.levels, design.weight_column]
+        factors = design.covariates.levels | design.baseline.levels
+        text = [str(name) for name, levels in factors.items() if isinstance(levels[0], str)]
+    if label is not None and match_name(label, used) is None:
+        text = [*text, label]
+    frame = reading.read(file, map(IfPresent, text))
+    # A label that served the training table need not be in this one.
+    if label is None or (fitted is None and match_name(label, frame.columns) is None):
+        return frame
+    return frame.set_index(find(label, frame.columns, "row_label"), drop=False)
