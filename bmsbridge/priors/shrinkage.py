@@ -30,6 +30,7 @@ class Shrinkage(NamedTuple):
     dof: float
     least_residual: float
     table: Floats
+    log_growth: float  # ln(1 + g), where g is constant
 
 
 def prepare(g: GPrior, dof: int, most_columns: int, least_residual: float) -> Shrinkage:
@@ -39,7 +40,7 @@ def prepare(g: GPrior, dof: int, most_columns: int, least_residual: float) -> Sh
     if g.kind not in (CONSTANT, LOCAL_EMPIRICAL_BAYES):
         octaves = int(math.log2(1 + dof / least_residual)) + 1
         table = g_mixtures.polynomial_table(g.kind, g.value, dof, most_columns, octaves)
-    return Shrinkage(g.kind, g.value, float(dof), least_residual, table)
+    return Shrinkage(g.kind, g.value, float(dof), least_residual, table, math.log1p(g.value))
 
 
 @kernel(inline="always")
@@ -48,9 +49,7 @@ def _bounded(prior: Shrinkage, residual: float) -> float:
 
 
 @kernel(inline="always")
-def _fixed_g(prior: Shrinkage, columns: int, residual: float) -> float:
-    if prior.kind == CONSTANT:
-        return prior.value
+def _local_g(prior: Shrinkage, columns: float, residual: float) -> float:
     return max((prior.dof - columns) * (1 - residual) / (max(columns, 1) * residual) - 1, 0.0)
 
 
@@ -66,30 +65,62 @@ def _tabulated(prior: Shrinkage, columns: int, residual: float, integral: int) -
 
 
 @kernel(inline="always")
+def _with_variances(
+    prior: Shrinkage, residual: float, rest: float, mean: float, square: float, product: float
+) -> tuple[float, float, float, float]:
+    """The four `moments`, from E[1 − s], E[s], E[s²] and E[s(1 − s)]."""
+    scale = 1 / (prior.dof - 2)
+    return mean, square, (product + square * residual) * scale, (rest + mean * residual) * scale
+
+
+# The next two functions use arithmetic alone, so they also compile for vectors of models.
+
+
+@kernel(inline="always")
+def fixed_g_log_bayes_factor(prior: Shrinkage, columns: float, residual: float) -> float:
+    """`log_bayes_factor` for a constant g or local empirical Bayes."""
+    residual = _bounded(prior, residual)
+    if prior.kind == CONSTANT:
+        g, log_growth = prior.value, prior.log_growth
+    else:
+        g = _local_g(prior, columns, residual)
+        log_growth = math.log1p(g)
+    return 0.5 * ((prior.dof - columns) * log_growth - prior.dof * math.log1p(g * residual))
+
+
+@kernel(inline="always")
+def fixed_g_moments(
+    prior: Shrinkage, columns: float, residual: float
+) -> tuple[float, float, float, float]:
+    """`moments` for a constant g or local empirical Bayes."""
+    residual = _bounded(prior, residual)
+    if prior.kind == CONSTANT:
+        g, rest = prior.value, 1 / (1 + prior.value)
+    else:
+        g = _local_g(prior, columns, residual)
+        rest = 1 / (1 + g)
+    mean = g * rest
+    return _with_variances(prior, residual, rest, mean, mean * mean, mean * rest)
+
+
+@kernel(inline="always")
 def log_bayes_factor(prior: Shrinkage, columns: int, residual: float) -> float:
     """Against the model with no columns. ``residual`` must not be NaN."""
-    residual = _bounded(prior, residual)
     if prior.kind > LOCAL_EMPIRICAL_BAYES:
-        return _tabulated(prior, columns, residual, 0)
-    g = _fixed_g(prior, columns, residual)
-    return 0.5 * ((prior.dof - columns) * math.log1p(g) - prior.dof * math.log1p(g * residual))
+        return _tabulated(prior, columns, _bounded(prior, residual), 0)
+    return fixed_g_log_bayes_factor(prior, columns, residual)
 
 
 @kernel(inline="always")
 def moments(prior: Shrinkage, columns: int, residual: float) -> tuple[float, float, float, float]:
     """E[s], E[s²], E[sσ²] and E[σ²]. ``residual`` must not be NaN."""
+    if prior.kind <= LOCAL_EMPIRICAL_BAYES:
+        return fixed_g_moments(prior, columns, residual)
     residual = _bounded(prior, residual)
-    if prior.kind > LOCAL_EMPIRICAL_BAYES:
-        rest = _tabulated(prior, columns, residual, 1)
-        rest_square = _tabulated(prior, columns, residual, 2)
-        mean, square, product = 1 - rest, 1 - 2 * rest + rest_square, rest - rest_square
-    else:
-        g = _fixed_g(prior, columns, residual)
-        rest = 1 / (1 + g)
-        mean = g * rest
-        square, product = mean * mean, mean * rest
-    scale = 1 / (prior.dof - 2)
-    return mean, square, (product + square * residual) * scale, (rest + mean * residual) * scale
+    rest = _tabulated(prior, columns, residual, 1)
+    rest_square = _tabulated(prior, columns, residual, 2)
+    square = 1 - 2 * rest + rest_square
+    return _with_variances(prior, residual, rest, 1 - rest, square, rest - rest_square)
 
 
 @kernel
