@@ -1,8 +1,16 @@
-"""Example data."""
+"""Example data, simulated data, and the step from a census to growth rates."""
 
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
 from bmsbridge import bridge, checks
+from bmsbridge.design import tables
+from bmsbridge.files.names import match_name
+
+_MOST_SIMULATED_VALUES = 2 * 10**8
 
 _IN_R = {
     "attitude": ("datasets", "attitude"),
@@ -38,3 +46,105 @@ def load(name: str) -> pd.DataFrame:
     if key not in _IN_R:
         raise ValueError(f"There is no data set {name!r}. {checks.suggestion(name, _IN_R)}")
     return bridge.package_table(*_IN_R[key])
+
+
+def simulate(
+    rows: int, covariates: int = 10, theta: float = 0.5, snr: float = 0.15, seed: int = 0
+) -> pd.DataFrame:
+    """Draw a regression as in section 4 of Mignatti, Corani and Rizzoli.
+
+    The covariates are standard normal. Each is in the model with probability ``theta``, and then
+    has a standard normal coefficient. A model with no covariate would have no variance, so the
+    draw is conditioned on having one, which is the same as redrawing until it does.
+
+    Parameters
+    ----------
+    rows, covariates
+        The paper's n and k. For test points, ask for more rows and hold some out.
+    theta
+        Each covariate's chance of being in the model; above 0.
+    snr
+        The paper's name for the noise variance divided by the signal's, so higher is noisier.
+    seed
+        The same seed gives the same table.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Columns ``y``, ``x1``, ``x2``, ... The true coefficients are in ``attrs["coefficients"]``.
+    """
+    rows = checks.whole_number("rows", rows, 1)
+    covariates = checks.whole_number("covariates", covariates, 1)
+    theta, snr = checks.number("theta", theta, 0, 1), checks.number("snr", snr, 0)
+    if theta == 0:
+        raise ValueError("theta must be above 0, or no covariate could enter the model.")
+    if rows * covariates > _MOST_SIMULATED_VALUES:
+        raise ValueError(
+            f"{rows:,} rows of {covariates:,} covariates is over the limit of "
+            f"{_MOST_SIMULATED_VALUES:,} values. Ask for fewer."
+        )
+    rng = np.random.default_rng(checks.whole_number("seed", seed))
+    # Drawing the first covariate to enter takes one step, however rare redrawing's successes are.
+    positions = np.arange(covariates)
+    chances = (1 - theta) ** positions
+    first = rng.choice(covariates, p=chances / chances.sum())
+    included = (positions == first) | ((positions > first) & (rng.random(covariates) < theta))
+    slopes = np.where(included, rng.standard_normal(covariates), 0.0)
+    values = rng.standard_normal((rows, 1 + covariates))
+    values[:, 0] = values[:, 1:] @ slopes + np.sqrt(snr * slopes @ slopes) * values[:, 0]
+    labels = [f"x{position + 1}" for position in positions]
+    table = pd.DataFrame(values, columns=["y", *labels], copy=False)
+    table.attrs["coefficients"] = dict(zip(labels, slopes.tolist(), strict=True))
+    return table
+
+
+def census_growth(data: Any, count: Hashable = "count", year: Hashable = "year") -> pd.DataFrame:
+    """Turn one population's yearly counts N into the growth rates ln(N[t+1]/N[t]).
+
+    A year is kept only if it and the next both have a count, so no rate spans a gap.
+
+    Parameters
+    ----------
+    data
+        A row for each year, in any order. Other columns, such as weather, stay with their year t,
+        so they should describe the time between that count and the next.
+    count, year
+        The columns' names. A blank count marks a year without a census; zero is refused.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``growth``, the count N[t] and the other columns. The year becomes the index, which keeps
+        it out of the covariates.
+    """
+    census = tables.as_frame(data, "data")
+    if match_name(year, census.columns) is None and match_name(year, census.index.names):
+        census = census.reset_index()
+    year = tables.find(year, census.columns, "year")
+    count = tables.find(count, census.columns.drop(year), "count")
+    tables.refuse_repeated_names(census, [year, count])
+    if "growth" in census:
+        raise ValueError("The census already has a column 'growth'. Rename or remove it.")
+    years, counts = tables.numeric_matrix(census, [year, count]).T
+    tables.refuse_not_finite(years[:, None], [year], census.index, "Fill them in.")
+    if (partial := years != years.round()).any():
+        raise ValueError(f"Column {year!r} must hold whole years, not {years[partial][0]:g}.")
+    index = pd.Index(years.astype(np.int64), name=year)
+    if index.has_duplicates:
+        raise ValueError(
+            f"Column {year!r} repeats {checks.listing(index[index.duplicated()].unique())}. Give "
+            "one count a year, for one population."
+        )
+    if (impossible := (counts <= 0) | np.isinf(counts)).any():
+        raise ValueError(
+            f"Column {count!r} is {counts[impossible][0]:g} in "
+            f"{checks.listing(index[impossible][:1])}, but a growth rate needs a positive count. "
+            "If there was no census that year, leave the count blank."
+        )
+    following = pd.Series(counts, index).reindex(index + 1).to_numpy()
+    table = census.drop(columns=[year, count]).set_axis(index)
+    table.insert(0, count, counts)
+    table.insert(0, "growth", np.log(following / counts))
+    if table["growth"].isna().all():
+        raise ValueError("No two consecutive years both have a count, so there is no growth rate.")
+    return table.dropna(subset="growth").sort_index()

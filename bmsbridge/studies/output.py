@@ -6,14 +6,15 @@ import platform
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from bmsbridge.files.atomic import replacing
-from bmsbridge.plots.style import save
 from bmsbridge.studies.claims import Claim, claims_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PACKAGES = ("bmsbridge", "matplotlib", "numba", "numpy", "pandas", "scipy")
 
@@ -33,8 +34,10 @@ def save_table(folder: Path, name: str, table: pd.DataFrame) -> None:
         table.to_csv(scratch, index=False)
 
 
-def save_figure(folder: Path, name: str, figure: Figure, table: pd.DataFrame) -> None:
+def save_figure(folder: Path, name: str, figure: "Figure", table: pd.DataFrame) -> None:
     """Write ``name.png`` and ``name.pdf``, and the numbers drawn to ``name.csv``."""
+    from bmsbridge.plots.style import save  # workers that draw nothing start sooner without it
+
     save(figure, folder / f"{name}.png")
     save(figure, folder / f"{name}.pdf")
     save_table(folder, name, table)
