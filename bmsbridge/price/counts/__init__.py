@@ -1,0 +1,1 @@
+"""Counts: Poisson, random-effects Poisson and Dirichlet-process mixture models."""

@@ -1,0 +1,1 @@
+"""Location and scale: what the shape of the errors does to uncertainty about a mean."""

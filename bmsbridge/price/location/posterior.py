@@ -1,0 +1,229 @@
+"""The posterior for μ with the shape of the errors unknown, and the price of not knowing it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from bmsbridge import checks
+from bmsbridge.price.location.families import (
+    FAMILIES,
+    Family,
+    Gaussian,
+    Standardised,
+    StudentT,
+    error_family,
+)
+from bmsbridge.price.location.quadrature import Conditional, conditional, shape_nodes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LocationPosterior:
+    """The posterior for the centre μ of a sample.
+
+    Attributes
+    ----------
+    family : str
+    n : int
+    mean, sd : float
+        Of μ, averaged over the shape.
+    between, within : float
+        Eq. 5's split of ``sd ** 2``: the variance over shapes of the mean of μ, and the mean
+        over shapes of its variance.
+    gaussian_sd : float
+        The posterior SD had the errors been assumed Gaussian.
+    by_shape : DataFrame
+        A row for each quadrature node: the shape, its posterior probability, and the mean and
+        SD of μ there.
+    """
+
+    family: str
+    n: int
+    mean: float
+    sd: float
+    between: float
+    within: float
+    gaussian_sd: float
+    by_shape: pd.DataFrame
+    _data: Standardised = field(kw_only=True)
+    _parts: tuple[tuple[float, Conditional], ...] = field(kw_only=True)
+
+    @property
+    def sd_ratio(self) -> float:
+        """The price, as ``sd / gaussian_sd``. Below 1, admitting the uncertainty pays."""
+        return self.sd / self.gaussian_sd
+
+    @property
+    def equivalent_n(self) -> float:
+        """The price, as the sample size at which the Gaussian analysis would be as precise."""
+        return self.n / self.sd_ratio**2
+
+    def cdf(self, mu: Any) -> np.ndarray:
+        """The posterior probability that μ is at most each value."""
+        z = (np.asarray(mu, dtype=float) - self._data.centre) / self._data.unit
+        return np.clip(sum(weight * part.cdf(z) for weight, part in self._parts), 0, 1)
+
+    def pdf(self, mu: Any) -> np.ndarray:
+        """The posterior density at each value."""
+        z = (np.asarray(mu, dtype=float) - self._data.centre) / self._data.unit
+        density = sum(weight * part.pdf(z) for weight, part in self._parts)
+        return np.maximum(density, 0) / self._data.unit
+
+    def interval(self, level: float = 0.9) -> tuple[float, float]:
+        """The central credible interval for μ."""
+        tail = (1 - checks.number("level", level, 0, 1, strict=True)) / 2
+
+        def quantile(probability: float) -> float:
+            # Chebyshev's inequality brackets it.
+            reach = tail**-0.5
+            z = optimize.brentq(
+                lambda z: self.cdf(self.mean + z * self.sd) - probability, -reach, reach, xtol=1e-8
+            )
+            return self.mean + z * self.sd
+
+        return quantile(tail), quantile(1 - tail)
+
+    def summary(self, level: float = 0.9) -> pd.Series:
+        """The mean, SD, interval, split of the variance and price."""
+        lower, upper = self.interval(level)
+        later = ("between", "within", "sd_ratio", "equivalent_n")
+        first = {"mean": self.mean, "sd": self.sd, "lower": lower, "upper": upper}
+        return pd.Series(first | {name: getattr(self, name) for name in later}, name=self.family)
+
+    def __repr__(self) -> str:
+        digits = max(0, 2 - math.floor(math.log10(self.sd)))
+        text = (
+            f"Posterior for the centre of {self.n:,} values under {self.family} errors: "
+            f"mean {self.mean:.{digits}f}, SD {self.sd:.{digits}f}."
+        )
+        if self.family == Gaussian.name:
+            return text
+        return (
+            f"{text}\nThat is {self.sd_ratio:.3f} times the Gaussian SD: as precise as a Gaussian "
+            f"analysis of {self.equivalent_n:,.0f} values."
+        )
+
+
+def location_posterior(
+    y: Any,
+    family: str = "t",
+    *,
+    shape: float | tuple[float, float] | None = None,
+    prior: Callable[[float], float] | None = None,
+) -> LocationPosterior:
+    """The posterior for μ in y = μ + scale · e, by deterministic quadrature.
+
+    The prior is flat on μ and on the logarithm of the scale.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        At least four measurements.
+    family : {"t", "power-exponential", "gaussian"}
+    shape : float or (float, float), optional
+        A known k or β, or a range on which it is uniform. By default 1/k is uniform on
+        (0, 1/2), and β on (−1, 1).
+    prior : callable, optional
+        A prior density for k or β, up to a constant, in place of the uniform one.
+    """
+    errors = error_family(family)
+    data = errors.standardise(y)
+    shapes, log_weights = _shape_rule(errors, data, shape, prior)
+    parts = [conditional(errors, data, value) for value in shapes]
+    probability = special.softmax(log_weights + [part.log_evidence for part in parts])
+    means = np.array([part.mean for part in parts])
+    variances = np.array([part.variance for part in parts])
+    mean = probability @ means
+    between, within = probability @ (means - mean) ** 2, probability @ variances
+    squares = data.weights @ (data.values - data.weights @ data.values / data.n) ** 2
+    by_shape = {
+        errors.shape_name: shapes,
+        "probability": probability,
+        "mean": data.centre + data.unit * means,
+        "sd": data.unit * np.sqrt(variances),
+    }
+    return LocationPosterior(
+        family=errors.name,
+        n=data.n,
+        mean=float(data.centre + data.unit * mean),
+        sd=data.unit * math.sqrt(between + within),
+        between=float(data.unit**2 * between),
+        within=float(data.unit**2 * within),
+        gaussian_sd=data.unit * math.sqrt(squares / data.n / (data.n - 3)),
+        by_shape=pd.DataFrame(by_shape),
+        _data=data,
+        _parts=tuple(zip(probability, parts, strict=True)),
+    )
+
+
+def compare_errors(y: Any, level: float = 0.9) -> pd.DataFrame:
+    """`LocationPosterior.summary` under each family with its default prior, a row a family."""
+    rows = [location_posterior(y, family).summary(level) for family in FAMILIES]
+    return pd.DataFrame(rows).rename_axis("family")
+
+
+def _shape_rule(
+    errors: Family, data: Standardised, shape: Any, prior: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Shapes, and the logarithm of prior density times quadrature weight at each."""
+    if isinstance(errors, Gaussian) or not (shape is None or np.ndim(shape)):
+        if prior is not None:
+            raise ValueError("prior is for an unknown shape, and this one is fixed. Leave it out.")
+        return np.array([errors.checked_shape(shape)]), np.zeros(1)
+    log_prior = _log_prior(errors, shape, prior)
+
+    def log_guide(axis: float) -> float:
+        value = errors.shape_at(axis)
+        return errors.profile(data, value) + log_prior(value)
+
+    nodes, weights = shape_nodes(log_guide, *_axis_range(errors, shape))
+    shapes = errors.shape_at(nodes)
+    return shapes, np.log(weights) + [log_prior(value) for value in shapes]
+
+
+def _axis_range(errors: Family, shape: Any) -> tuple[float, float]:
+    if shape is None:
+        return errors.axis_range
+    if len(shape) != 2:
+        raise ValueError(f"shape must be one number or a range (low, high), not {shape!r}.")
+    is_t = isinstance(errors, StudentT)
+    if is_t and shape[1] == math.inf:
+        raise ValueError(
+            "A flat prior on an unbounded k gives an improper posterior. "
+            "Give a finite range, or leave shape out."
+        )
+    allowed = (2, math.inf) if is_t else (-1, 1)
+    low, high = (
+        checks.number(f"Each end of {errors.shape_name}'s range", end, *allowed) for end in shape
+    )
+    if low >= high:
+        raise ValueError(f"shape={shape!r} is an empty range. Put the smaller end first.")
+    return (math.log(low), math.log(high)) if is_t else (low, high)
+
+
+def _log_prior(errors: Family, shape: Any, prior: Any) -> Callable[[float], float]:
+    """The log prior density along the family's axis, as a function of the shape."""
+    is_t = isinstance(errors, StudentT)
+    if prior is None:
+        power = -1 if shape is None else 1
+        return lambda value: power * math.log(value) if is_t else 0.0
+    density = getattr(prior, "pdf", prior)
+    if not callable(density):
+        raise TypeError(f"prior must be a function of the shape, not {prior!r}.")
+
+    def log_prior(value: float) -> float:
+        height = checks.number(f"prior({value:g})", float(density(value)), 0)
+        return math.log(height * (value if is_t else 1)) if height else -math.inf
+
+    if is_t and shape is None:
+        heights = [log_prior(k) for k in np.exp(np.linspace(*errors.axis_range, 50))]
+        if heights[-1] > max(heights) + math.log(1e-3):
+            raise ValueError(
+                "The prior on k does not die away, so the posterior is improper. "
+                "Give a proper prior, or a finite range as shape=(a, b)."
+            )
+    return log_prior

@@ -1,0 +1,1 @@
+"""Every table and figure of the talk, with its claims checked."""

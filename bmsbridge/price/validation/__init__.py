@@ -1,0 +1,1 @@
+"""Three-way cross-validation, and the learning curves that size its subsets."""
