@@ -14,6 +14,7 @@ from bmsbridge.evidence.record import Evidence, Sampling
 from bmsbridge.progress import progress_bar
 
 _FIRST_DRAWS = 32 * CHAINS
+_LEAST_NEED = 0.03
 _MOST_CHECKED = 48  # values of θ at which errors are computed
 
 
@@ -51,6 +52,8 @@ class _Run:
         )
         draws = accuracy.shared_draws(chains.draw_counts())
         self.supported = effort.supported_range(chains.estimate, draws, self.wanted)
+        need = self.errors.worst**2 / effort.variances(chains.estimate, draws, log_odds)
+        self.needs = log_odds, np.maximum(need / (need.max() + 1e-300), _LEAST_NEED)
         self.history.append((self.draws, self.errors.inclusion.max()))
 
     @property
@@ -72,7 +75,7 @@ class _Run:
             more = min(int((growth - 1) * self.draws), affordable)
             # While they are a small part of the whole, the draws so far serve as burn-in.
             afresh = more > 6 * self.draws
-            self.draw(min(more, (4 if afresh else 2) * self.draws), afresh=afresh)
+            self.draw(min(more, (3 if afresh else 1) * self.draws), afresh=afresh)
             self.check()
 
 

@@ -65,6 +65,11 @@ def log_effort(log_evidence: Floats, log_odds: Floats, weights: Floats, anchor: 
     return np.maximum(log(effort), np.log(_SPARE_EFFORT * usual) + fading)
 
 
+def variances(log_evidence: Floats, draws: Floats, log_odds: Floats) -> Floats:
+    """One over the number of draws that each λ's posterior rests on."""
+    return posteriors(log_evidence, log_odds) ** 2 @ (1 / np.maximum(draws, 1))
+
+
 def supported_range(
     log_evidence: Floats, draws: Floats, wanted: tuple[float, float]
 ) -> tuple[float, float]:
@@ -73,9 +78,9 @@ def supported_range(
     log_odds = np.unique(
         np.concatenate([inside, grid(log_evidence, (0, 1)), np.linspace(-10, 10, 81)])
     )
-    posterior = posteriors(log_evidence, log_odds)
-    variance = posterior**2 @ (1 / np.maximum(draws, 1))
-    good = (variance <= 1 / _LEAST_EFFECTIVE_DRAWS) & (posterior @ (draws < 2) <= _MOST_UNSEEN)
+    variance = variances(log_evidence, draws, log_odds)
+    unseen = posteriors(log_evidence, log_odds) @ (draws < 2)
+    good = (variance <= 1 / _LEAST_EFFECTIVE_DRAWS) & (unseen <= _MOST_UNSEEN)
     if not good[0]:  # the estimates for sizes far below those drawn are too rough to rely on
         good &= log_odds >= inside[0] - _SPARE_LOG_ODDS
     if not good.any():

@@ -7,6 +7,7 @@ import numpy as np
 
 from bmsbridge.arrays import Floats, Integers
 from bmsbridge.engines.sampling import moves
+from bmsbridge.engines.sampling.library import library_of
 from bmsbridge.engines.sampling.pooling import pool
 from bmsbridge.engines.sampling.state import empty_chain, target_of
 from bmsbridge.engines.sampling.tally import DRAWS, Guide, empty_tally
@@ -24,7 +25,7 @@ _THREADED_WORK = 5e7  # less than this is done before threads have started
 class Ensemble:
     """The native chains, their tallies, and the best estimate so far of each ln L_j."""
 
-    default_tolerance = 0.002
+    default_tolerance = 0.0025
     most_work = 1.5e11
 
     def __init__(self, problem: Problem, options: RunOptions) -> None:
@@ -114,11 +115,11 @@ class Ensemble:
 
     def advance(self, draws: Integers, report: Callable[[], None]) -> None:
         """Make each chain's number of ``draws``, or fewer if that proves far slower than before."""
-        left, before = draws.copy(), self.work
+        left, before, library = draws.copy(), self.work, library_of(self.tallies)
         while left.any():
             asked = iter(left.tolist())
             left -= self._each(
-                lambda *state: moves.run(*state, _TASK_WORK), left.sum() * self.draw_work, asked
+                lambda *state: moves.run(*state, library, _TASK_WORK), left.sum() * self.draw_work, asked
             )
             report()
         self.draw_work = (self.work - before) / draws.sum()
@@ -168,16 +169,5 @@ class Ensemble:
         batch, size, _ = np.nonzero(kept)
         draws = np.array([tally.draws[: self.reached] for tally in self.tallies])
         weight = (counts / np.clip(counts, 1, slots))[batch, size]
-        return ModelSample(draws[kept], weight, batch, self._best(counts.any(axis=0), 4 * slots))
-
-    def _best(self, drawn: np.ndarray, most: int) -> np.ndarray:
-        models, log_weights, keys = (
-            np.hstack([getattr(tally, name) for tally in self.tallies])
-            for name in ("best", "best_log_weights", "best_keys")
-        )
-        best = []
-        for size in np.flatnonzero(drawn):
-            found = np.flatnonzero(log_weights[size] > -np.inf)
-            found = found[np.unique(keys[size, found], return_index=True)[1]]
-            best.append(models[size, found[np.argsort(-log_weights[size, found])[:most]]])
-        return np.concatenate(best)
+        best = library_of(self.tallies).best(np.flatnonzero(counts.any(axis=0)), 4 * slots)
+        return ModelSample(draws[kept], weight, batch, best)
