@@ -121,7 +121,8 @@ def _start() -> SimpleNamespace:
 
             if not embedded.isinitialized():
                 # Otherwise R loads any .RData that lies in the working directory.
-                embedded.set_initoptions((*embedded.get_initoptions(), "--no-restore"))
+                options: Any = (*embedded.get_initoptions(), "--no-restore")
+                embedded.set_initoptions(options)
             rinterface.initr()
     # rpy2 fails with many types of error, cffi's among them.
     except Exception as error:
@@ -205,10 +206,10 @@ def _to_r(value: Any) -> Any:
     array = np.asarray(value)
     flat = array.ravel(order="F")
     if array.dtype == bool:
-        integers = interface.IntSexpVector.from_memoryview(memoryview(flat.astype(np.intc)))
+        integers = interface.IntSexpVector.from_memoryview(flat.astype(np.intc).data)
         vector = interface.baseenv["as.logical"](integers)
     else:
-        vector = interface.FloatSexpVector.from_memoryview(memoryview(flat.astype(np.float64)))
+        vector = interface.FloatSexpVector.from_memoryview(flat.astype(np.float64).data)
     if array.ndim > 1:
         vector.do_slot_assign("dim", interface.IntSexpVector(array.shape))
     return vector
@@ -228,7 +229,6 @@ def _to_python(value: Any) -> Any:
 
 
 def _to_list_vector(value: Any) -> Any:
-    with _process_left_as_found():
-        from rpy2 import robjects
+    from rpy2.robjects.vectors import ListVector
 
-    return robjects.vectors.ListVector(value)
+    return ListVector(value)

@@ -20,7 +20,6 @@ from bmsbridge.progress import progress_bar
 LARGEST_ERROR = 1e-8
 # Long lists slow R's garbage collector, and progress is reported between batches.
 _BATCH = 2048
-_SPOT_CHECKS = 4096
 
 
 def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
@@ -113,9 +112,14 @@ def _large_models(space: ModelSpace) -> Flags:
     """Random legal models to which no term can be added. Dropping terms only helps conditioning."""
     rng = np.random.default_rng(0)
     with_parents = space.requires | np.eye(space.n_terms, dtype=bool)
-    included = np.zeros((_SPOT_CHECKS, space.n_terms), dtype=bool)
+    # Larger models cost more to check, and are likelier to hold any one dependency.
+    count = int(np.clip(2**22 // space.max_columns**2, 64, 8192))
+    largest = min(space.max_size, space.max_columns - space.n_always)
+    included = np.zeros((count, space.n_terms), dtype=bool)
     for terms in rng.random(included.shape).argsort(axis=1).T:
         grown = included | with_parents[terms]
         legal = space.allows(grown)
         included[legal] = grown[legal]
+        if included.sum(axis=1).min() == largest:
+            break
     return included
