@@ -27,7 +27,7 @@ class PriorSet(Protocol):
         """Bound the posterior mean of each column of ``values``, or of ``values @ rows.T``."""
 
     def weights(self, log_evidence: Floats, at: Floats) -> Floats:
-        """The groups' posterior probabilities, a row for each prior in ``at``."""
+        """The groups' posterior probabilities, a row for each prior in ``at`` or one for all."""
 
     def middle(self, log_evidence: Floats) -> Floats:
         """The groups' posterior probabilities under a central member of the set."""
@@ -49,7 +49,7 @@ class OnePrior:
         return Extremes(means[None], np.zeros((1, len(means))))
 
     def weights(self, log_evidence: Floats, at: Floats) -> Floats:
-        return np.broadcast_to(self.middle(log_evidence), (len(at), len(log_evidence)))
+        return self.middle(log_evidence)[None]
 
     def middle(self, log_evidence: Floats) -> Floats:
         return normalised(log_evidence + self.log_prior)

@@ -1,6 +1,7 @@
 """The size table: all models, collapsed to one row for each size."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -44,3 +45,9 @@ def tabulate(models: ModelFits, log_weight: Floats) -> SizeTable:
         table.mean_square[size] = share @ (mean**2 + models.variance[rows])
         table.error_variance[size] = share @ models.error_variance[rows]
     return table
+
+
+def stacked(tables: Sequence[SizeTable]) -> SizeTable:
+    """The tables along a new first axis."""
+    arrays = ([getattr(table, field.name) for table in tables] for field in fields(SizeTable))
+    return SizeTable(*(np.array(parts) if parts[1:] else parts[0][None] for parts in arrays))

@@ -59,7 +59,7 @@ class Average(Printable, ABC):
 
     @cached_property
     def _inclusion_by_group(self) -> Quantities:
-        return self._averager.tabled(lambda table: self._design.all_terms(table.inclusion))
+        return self._averager.tabled(self._design.all_terms(self._averager.table.inclusion))
 
     @cached_property
     def _inclusion(self) -> Estimate:
@@ -68,7 +68,7 @@ class Average(Printable, ABC):
     def _coefficient_moment(self, field: str, conditional: bool) -> Estimate:
         """In the model space's units and the caller's order."""
         positions = self._design.column_positions
-        moment = self._averager.tabled(lambda table: getattr(table, field)[:, positions])
+        moment = self._averager.tabled(getattr(self._averager.table, field)[..., positions])
         if not conditional:
             return self._averager.estimate(moment)
         inclusion = self._inclusion_by_group
@@ -89,7 +89,7 @@ class Average(Printable, ABC):
 
     def expected_size(self) -> pd.Series:
         """The posterior mean number of covariates."""
-        count = self._averager.tabled(lambda table: table.inclusion.sum(axis=1, keepdims=True))
+        count = self._averager.tabled(self._averager.table.inclusion.sum(axis=-1, keepdims=True))
         always = self._design.n_always_terms
         estimate = self._averager.estimate(count).mapped(lambda free: free + always)
         return one_row(self._columns(estimate, "mean"), "size")
@@ -98,7 +98,7 @@ class Average(Printable, ABC):
         """The posterior probability of each number of covariates."""
         averager, sizes = self._averager, np.arange(self._design.space.n_terms + 1)
         of_group = averager.search.all_models.size if averager.by_model else sizes
-        estimate = averager.estimate(averager.tabled(lambda _: 1.0 * (of_group[:, None] == sizes)))
+        estimate = averager.estimate(averager.tabled(1.0 * (of_group[:, None] == sizes)))
         index = pd.Index(sizes + self._design.n_always_terms, name="size")
         return labelled(self._columns(estimate, "probability"), index)
 
@@ -189,7 +189,7 @@ class Average(Printable, ABC):
         position, unit = design.column_positions[column], design.coefficient_units()[column]
         if at is None:
             models = averager.models
-            weight = models.share * averager.priors.middle(averager.log_evidence[0])[models.group]
+            weight = models.share * averager.middle[models.group]
             mean, variance = models.fits.mean[:, position], models.fits.variance[:, position]
             weight = weight * (variance > 0)
             if not weight.any():
@@ -213,7 +213,7 @@ class Average(Printable, ABC):
 
     def _predicted(self, rows: Rows) -> Estimate:
         estimate = self._averager.estimate(
-            self._averager.tabled(lambda table: table.mean), rows.scaled
+            self._averager.tabled(self._averager.table.mean), rows.scaled
         )
         return estimate.mapped(lambda values: rows.offset + self._design.response_length * values)
 

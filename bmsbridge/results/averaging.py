@@ -14,13 +14,14 @@ import numpy as np
 from bmsbridge.arrays import Floats, Integers, log
 from bmsbridge.bounds.prior_set import PriorSet
 from bmsbridge.bounds.theta_box import ThetaBox
-from bmsbridge.evidence.models import ModelFits
-from bmsbridge.evidence.record import jackknife_error
-from bmsbridge.evidence.table import SizeTable
+from bmsbridge.evidence.models import ModelFits, fit_models
+from bmsbridge.evidence.record import ModelSample, jackknife_error
+from bmsbridge.evidence.table import SizeTable, stacked
 from bmsbridge.results.search import Search
 
 # Models left out of distributions hold less than this probability together, under any prior.
 _NEGLIGIBLE_MASS = 1e-10
+_LIKELY_SIZE = 0.15  # a size that can have this probability keeps all its draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,25 +79,24 @@ class Averager:
     def __init__(self, search: Search, priors: PriorSet) -> None:
         self.search, self.priors = search, priors
         self.by_model = isinstance(priors, ThetaBox)
-        evidence = search.evidence
         if self.by_model:
             fits = search.all_models
-            square = fits.mean**2 + fits.variance
-            inclusion = fits.included.astype(float)
-            self.tables = [
-                SizeTable(fits.log_weight, inclusion, fits.mean, square, fits.error_variance)
-            ]
+            moments = fits.mean, fits.mean**2 + fits.variance, fits.error_variance
+            self.table = stacked([SizeTable(fits.log_weight, 1.0 * fits.included, *moments)])
         else:
-            self.tables = [
-                evidence.table,
-                *(evidence.sampling.replicates if evidence.sampling else ()),
-            ]
-        self.log_evidence = np.array([table.log_evidence for table in self.tables])
+            self.table = search.tables
+        self.log_evidence = self.table.log_evidence
 
-    def tabled(self, pick: Callable[[SizeTable], Floats]) -> Quantities:
-        """Quantities that the size table holds."""
-        values = [pick(table) for table in self.tables]
-        return Quantities(self.log_evidence, np.array(values) if values[1:] else values[0][None])
+    @cached_property
+    def middle(self) -> Floats:
+        """The groups' posterior probabilities under the set's central prior."""
+        return self.priors.middle(self.log_evidence[0])
+
+    def tabled(self, values: Floats) -> Quantities:
+        """Quantities from the fields of `table`, or with one value a group for all replicates."""
+        if values.ndim == 2:
+            values = np.broadcast_to(values, (len(self.log_evidence), *values.shape))
+        return Quantities(self.log_evidence, values)
 
     def group_of(self, models: ModelFits) -> Integers:
         """For single-model groups, ``models`` must be the search's `all_models`."""
@@ -105,17 +105,16 @@ class Averager:
     @cached_property
     def models(self) -> WeightedModels:
         log_evidence, sample = self.log_evidence[0], self.search.evidence.sample
-        if sample is None or self.by_model:
-            fits = self.search.all_models
-            group, batch = self.group_of(fits), np.zeros(len(fits), dtype=np.int64)
-            share = np.exp(fits.log_weight - log_evidence[group])
-        else:
-            fits = self.search.drawn_models
-            group, batch = fits.size, sample.batch
-            share = sample.weight / np.bincount(group, sample.weight)[group]
-        batches = max(int(batch.max()) + 1, len(self.tables) - 1)
-        kept = share * self.priors.ceilings(log_evidence)[group] > _NEGLIGIBLE_MASS / len(fits)
-        return WeightedModels(fits.take(kept), share[kept], group[kept], batch[kept], batches)
+        ceilings = self.priors.ceilings(log_evidence)
+        if sample is not None and not self.by_model:
+            return _drawn(self.search, sample, ceilings)
+        fits = self.search.all_models
+        group = self.group_of(fits)
+        share = np.exp(fits.log_weight - log_evidence[group])
+        kept = share * ceilings[group] > _NEGLIGIBLE_MASS / len(fits)
+        if not kept.all():
+            fits, share, group = fits.take(kept), share[kept], group[kept]
+        return WeightedModels(fits, share, group, np.zeros_like(group), 1)
 
     def listed(self, by_model: np.ndarray) -> Quantities:
         """Quantities given by a row for each of `models`."""
@@ -152,22 +151,25 @@ class Averager:
             return Estimate(value[None], at)
         # To first order a bound's error is that of the mean under the prior that attains it.
         replicates = np.empty((len(quantities.values) - 1, *value.shape))
-        ratios = np.exp(quantities.log_evidence[1:] - np.nan_to_num(log_evidence, neginf=np.inf))
+        ratios = np.exp(quantities.log_evidence[1:] - _known(log_evidence))
+        weighted = ratios[..., None] * quantities.values[1:]
         for side, priors in enumerate(at):
-            weights = self.priors.weights(log_evidence, priors)
-            weighted = ratios[..., None] * quantities.values[1:]
-            if rows is None:
+            weights = self.priors.weights(log_evidence, priors)  # one row if all are the same
+            if len(weights) == 1:
+                totals = weights[0] @ weighted if rows is None else weights[0] @ weighted @ rows.T
+            elif rows is None:
                 totals = np.einsum("qg,rgq->rq", weights, weighted)
             else:
-                totals = np.array(
-                    [np.einsum("qd,qd->q", weights @ part, rows) for part in weighted]
-                )
+                totals = np.array([np.vecdot(weights @ part, rows) for part in weighted])
             with np.errstate(invalid="ignore"):  # no error is known if one batch has all the draws
                 replicates[:, side] = totals / (ratios @ weights.T)
         return Estimate(np.concatenate([value[None], replicates]), at)
 
     def conditional(self, joint: Quantities, condition: Quantities) -> Estimate:
         """Means given an event, from E[value · event] and P(event). NaN if it cannot happen."""
+        if self.priors.sides == 1:
+            both, chances = self.estimate(joint), self.estimate(condition).values
+            return both.mapped(lambda values: values / np.where(chances > 0, chances, np.nan))
         parts = []
         for quantity in range(joint.values.shape[2]):
             chance = condition.values[..., quantity]
@@ -175,10 +177,10 @@ class Averager:
                 joint.log_evidence + log(chance.clip(0)),
                 (joint.values[..., quantity] / np.where(chance > 0, chance, 1))[..., None],
             )
-            if chance[0] @ self.priors.middle(np.array(joint.log_evidence[0])) > 0:
+            if chance[0] @ self.middle > 0:
                 parts.append(self.estimate(given))
             else:
-                unknown = np.full((len(chance), self.priors.sides, 1), np.nan)
+                unknown = np.full((len(chance), 2, 1), np.nan)
                 parts.append(Estimate(unknown, np.zeros_like(unknown[0])))
         return Estimate.joined(parts)
 
@@ -186,17 +188,42 @@ class Averager:
         """The likeliest listed models under the set's central prior, and their probabilities."""
         models = self.search.all_models if self.by_model else self.search.ranked_models
         groups = self.group_of(models)
-        known = np.nan_to_num(self.log_evidence, neginf=np.inf)
+        known = _known(self.log_evidence)
         shares = np.exp(models.log_weight - known[:, groups]).clip(max=1)
-        central = shares[0] * self.priors.middle(self.log_evidence[0])[groups]
+        central = shares[0] * self.middle[groups]
         top = np.argsort(-central, kind="stable")[:most]
         needed, position = np.unique(groups[top], return_inverse=True)
         if len(needed) * known.size > 2**26:
             raise ValueError(f"Bounds on {len(top):,} models would take too long. Lower top=.")
         is_needed = np.arange(known.shape[1])[:, None] == needed
-        by_group = self.estimate(self.tabled(lambda _: is_needed.astype(float))).take(position)
+        by_group = self.estimate(self.tabled(is_needed.astype(float))).take(position)
         values = by_group.values * shares[:, None, top]
         return models.take(top), dataclasses.replace(by_group, values=values)
+
+
+def _known(log_evidence: Floats) -> Floats:
+    """A log denominator that turns ratios to an empty group into zero."""
+    return np.where(log_evidence > -np.inf, log_evidence, np.inf)
+
+
+def _drawn(search: Search, sample: ModelSample, ceilings: Floats) -> WeightedModels:
+    """The sample, thinned by stratified resampling at sizes that are never likely."""
+    batches = max(int(sample.batch.max()) + 1, len(search.tables.log_evidence) - 1)
+    sizes, rng = sample.included.sum(axis=1), np.random.default_rng(search.request.options.seed)
+    order = np.argsort(sizes * batches + sample.batch, kind="stable")
+    starts = np.searchsorted(sizes[order], np.arange(len(ceilings) + 1))
+    share = np.zeros(len(sizes))
+    for size in np.flatnonzero(ceilings > _NEGLIGIBLE_MASS / len(ceilings)):
+        rows = order[starts[size] : starts[size + 1]]
+        weight = sample.weight[rows] / sample.weight[rows].sum()
+        wanted = max(int(len(rows) * ceilings[size] / _LIKELY_SIZE), batches)
+        if wanted < len(rows):
+            reached = np.floor(np.cumsum(weight) * wanted + rng.random())
+            weight = np.diff(reached, prepend=0) / reached[-1]
+        share[rows] = weight
+    kept = order[share[order] > 0]
+    fits = fit_models(search.problem, sample.included[kept])
+    return WeightedModels(fits, share[kept], sizes[kept], sample.batch[kept], batches)
 
 
 def group_means(sums: Floats, shares: Floats) -> Floats:

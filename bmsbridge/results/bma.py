@@ -65,10 +65,7 @@ class BMA(Average):
     def predict(self, new: Any) -> pd.Series:
         """The posterior mean response. `predictive_moments` adds its SD and Monte Carlo error."""
         frame, name = self._design.matched(new), self._design.response_name
-        mean = (
-            self._averager.priors.middle(self._averager.log_evidence[0])
-            @ self._averager.tables[0].mean
-        )
+        mean = self._averager.middle @ self._averager.table.mean[0]
         mean *= self._design.response_length
         parts = [rows.offset + rows.scaled @ mean for rows in self._design.rows(frame)]
         return pd.Series(np.concatenate(parts), frame.index, name=name)
@@ -77,7 +74,7 @@ class BMA(Average):
         """The mean and SD of a new ``"observation"`` or of the ``"mean"`` response."""
         averager = self._averager
         error_variance = averager.estimate(
-            averager.tabled(lambda table: table.error_variance[:, None])
+            averager.tabled(averager.table.error_variance[..., None])
         )
 
         def moments(rows: Rows) -> Columns:

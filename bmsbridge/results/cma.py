@@ -120,7 +120,7 @@ class CMA(Average):
     def curve(self, new: Any, thetas: ArrayLike | None = None) -> pd.DataFrame:
         """The prediction h(θ) of eq. 4: a row for each θ and a column for each row of ``new``."""
         index, weights = self._grid("curve", thetas)
-        frame, mean = self._design.matched(new), weights @ self._averager.tables[0].mean
+        frame, mean = self._design.matched(new), weights @ self._averager.table.mean[0]
         parts = [
             rows.offset + self._design.response_length * (mean @ rows.scaled.T)
             for rows in self._design.rows(frame)
@@ -166,7 +166,7 @@ class CMA(Average):
     def sign_tipping_points(self) -> pd.DataFrame:
         """As `tipping_points`, for the sign of each coefficient's posterior mean."""
         positions = self._design.column_positions
-        means = self._averager.tabled(lambda table: table.mean[:, positions])
+        means = self._averager.tabled(self._averager.table.mean[..., positions])
         found = self._crossings("sign_tipping_points", means, np.zeros(len(positions)))
         units = self._design.coefficient_units()
         estimate = self._averager.estimate(means).mapped(lambda values: values * units)
@@ -188,7 +188,7 @@ class CMA(Average):
         """As `tipping_points`, for each prediction against ``threshold`` (one, or one a row)."""
         frame = self._design.matched(new)
         levels = row_values(threshold, frame, "threshold")
-        means = self._averager.tabled(lambda table: table.mean)
+        means = self._averager.tabled(self._averager.table.mean)
 
         def describe(rows: Rows) -> Columns:
             by_size = Quantities(means.log_evidence, means.values @ rows.scaled.T)
@@ -253,10 +253,10 @@ class CMA(Average):
                     words[number] = f"in for θ {self._in_words(found)}"
         if "settled" in verdicts:
             words[~verdicts["settled"].to_numpy()] += " (close call)"
-        central = self._averager.priors.middle(self._averager.log_evidence[0])
+        central = self._averager.middle
         term, bounds = design.term_of_column, self.coefficients()
         inclusion = (central @ self._inclusion_by_group.values[0])[term]
-        mean = (central @ self._averager.tables[0].mean)[design.column_positions]
+        mean = (central @ self._averager.table.mean[0])[design.column_positions]
         columns = {
             ("inclusion", "BMA"): probabilities(inclusion),
             ("inclusion", "lower"): probabilities(self._inclusion.value[0, term]),

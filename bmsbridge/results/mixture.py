@@ -4,6 +4,8 @@ Predictions and coefficients are both of this form. A model without a coefficien
 mass at zero.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from bmsbridge.arrays import Floats
@@ -11,7 +13,7 @@ from bmsbridge.priors import shrinkage
 from bmsbridge.results import student
 from bmsbridge.results.averaging import Averager, Estimate, Quantities
 
-_PAIRS_AT_ONCE = 2**22
+_PAIRS_AT_ONCE = 2**21
 _JUST_BELOW_ZERO = -1e-290
 
 
@@ -43,16 +45,12 @@ class Mixture:
 
     def __init__(self, components: Components, targets: Floats, noise: Floats) -> None:
         self.components, self.averager = components, components.averager
-        centres, leverages = student.project(
-            components.space.factor, components.present, np.ascontiguousarray(targets.T)
-        )
-        shrink = components.shrinkage[..., None]
-        variance = shrink * leverages[:, None]
-        variance += noise
-        variance *= components.squared_scale[..., None]
-        shape = (len(components.weight), len(targets))
-        self.location = (shrink * centres[:, None]).reshape(shape)
-        self.scale = np.sqrt(variance, out=variance).reshape(shape)
+        self.location, self.scale = np.empty((2, len(components.weight), len(targets)))
+        student.locations_and_scales(
+            components.space.factor, components.present, components.shrinkage,
+            components.squared_scale, np.array(targets.T, order="C"), np.array(noise),
+            self.location, self.scale,
+        )  # fmt: skip
         self.has_point_mass = noise == 0
 
     def _at(self, x: Floats) -> tuple[Quantities, Quantities]:
@@ -95,15 +93,22 @@ class Mixture:
             np.concatenate([end.at for end in ends]),
         )
 
+    @cached_property
+    def _extent(self) -> tuple[Floats, Floats, Floats]:
+        return self.location.min(axis=0), self.location.max(axis=0), self.scale.max(axis=0)
+
     def _quantile(self, probability: float, side: int) -> Estimate:
         """Where the lower (``side`` 0) or upper (−1) distribution function is ``probability``."""
         from scipy.special import ndtri, stdtrit
 
         parts, averager = self.components, self.averager
-        own = self.location + stdtrit(parts.dof, probability) * self.scale
-        low, high = own.min(axis=0), own.max(axis=0)
-        weight = parts.weight * averager.priors.middle(averager.log_evidence[0])[parts.group]
-        x, tolerance = weight @ own, 1e-5 * (weight @ self.scale)
+        weight = parts.weight * averager.middle[parts.group]
+        standard, spread = stdtrit(parts.dof, probability), weight @ self.scale
+        x = weight @ self.location + standard * spread
+        least, most, widest = self._extent
+        low, high = least + min(standard, 0) * widest, most + max(standard, 0) * widest
+        # The last step leaves about its own square, which a sample's error would swamp.
+        tolerance = spread * (1e-5 if averager.models.batches == 1 else 1e-2)
         if self.has_point_mass.any():
             before, after = (
                 self._probability(np.full(len(x), point), side)[0].value[0]
@@ -123,7 +128,7 @@ class Mixture:
                 step = (ndtri(probability) - score) * np.exp(-(score**2) / 2) / slope
                 step /= np.sqrt(2 * np.pi)
             inside = (low <= x + step) & (x + step <= high)
-            finished = inside & (np.abs(step) <= tolerance) | (high - low <= 1e-5 * tolerance)
+            finished = inside & (np.abs(step) <= tolerance) | (high - low <= 1e-10 * spread)
             x = np.where(done, x, np.where(inside, x + step, (low + high) / 2))
             done |= finished
             if done.all():
@@ -136,5 +141,5 @@ class Mixture:
         cdf, density = self._at(x)
         both = self.averager.estimate(cdf)
         weights = self.averager.priors.weights(np.array(cdf.log_evidence[0]), both.at[side])
-        slope = np.einsum("qg,gq->q", weights, density.values[0])
+        slope = (weights * density.values[0].T).sum(axis=1)
         return Estimate(both.values[:, [side]], both.at[[side]]), slope

@@ -15,7 +15,7 @@ from bmsbridge.engines.choice import Request, run
 from bmsbridge.evidence.models import ModelFits, fit_models
 from bmsbridge.evidence.problem import Problem
 from bmsbridge.evidence.record import Evidence
-from bmsbridge.evidence.table import tabulate
+from bmsbridge.evidence.table import SizeTable, stacked, tabulate
 from bmsbridge.priors.g import NO_DATA
 
 # A size prior is refused if it puts more than this on sizes with too few draws.
@@ -41,10 +41,10 @@ class Search:
         return self.fitted(self.problem.space.all_models())
 
     @cached_property
-    def drawn_models(self) -> ModelFits:
-        """The complete list, or else a row for each draw of the evidence's sample."""
-        sample = self.evidence.sample
-        return self.all_models if sample is None else fit_models(self.problem, sample.included)
+    def tables(self) -> SizeTable:
+        """The size table with a new first axis: the estimate, then any jackknife replicates."""
+        sampling = self.evidence.sampling
+        return stacked([self.evidence.table, *(sampling.replicates if sampling else ())])
 
     @cached_property
     def ranked_models(self) -> ModelFits:

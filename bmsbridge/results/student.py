@@ -18,28 +18,45 @@ _STEPS = 2048
 
 
 @kernel(fastmath=VECTORISE)
-def project(factor: Floats, present: Flags, targets: Floats) -> tuple[Floats, Floats]:
-    """z′b and z′Vz for each model and each column z of ``targets``."""
-    models, columns = present.shape
-    count = targets.shape[1]
-    centres, leverages = np.zeros((models, count)), np.zeros((models, count))
+def locations_and_scales(
+    factor: Floats, present: Flags, shrinkage: Floats, squared_scale: Floats,
+    targets: Floats, noise: Floats, location: Floats, scale: Floats,
+) -> None:  # fmt: skip
+    """For each column z of ``targets``: s·z′b, and the root of squared_scale·(s·z′Vz + noise).
+
+    ``shrinkage`` (s) and ``squared_scale`` are (models, nodes); a component is one of their cells.
+    """
+    columns, count = targets.shape
     order, work = np.empty(columns + 1, np.int64), np.empty((columns + 1, columns + 1))
-    whitened = np.empty(count)
-    for model in range(models):
+    centre, leverage, whitened = np.empty(count), np.empty(count), np.empty(count)
+    nodes = shrinkage.shape[1]
+    for model in range(len(present)):
         size, _, _ = solve_model(factor, present[model], order, work)
-        centre, leverage = centres[model], leverages[model]
+        centre[:], leverage[:] = 0.0, 0.0
         for i in range(size):
-            z, coefficient, entry = targets[order[i]], work[size, i], work[i, i]
+            column, coefficient, entry = order[i], work[size, i], work[i, i]
             for target in range(count):
-                centre[target] += coefficient * z[target]
-                whitened[target] = entry * z[target]
-            for earlier in range(i):
-                z, entry = targets[order[earlier]], work[i, earlier]
+                centre[target] += coefficient * targets[column, target]
+                whitened[target] = entry * targets[column, target]
+            for earlier in range(0, i, 2):  # two at a time halves the traffic to `whitened`
+                one, other = order[earlier], order[earlier + 1]
+                first = work[i, earlier]
+                second = work[i, earlier + 1] if earlier + 1 < i else 0.0
                 for target in range(count):
-                    whitened[target] += entry * z[target]
+                    whitened[target] += (
+                        first * targets[one, target] + second * targets[other, target]
+                    )
             for target in range(count):
                 leverage[target] += whitened[target] ** 2
-    return centres, leverages
+        for node in range(nodes):
+            row, s, square = (
+                model * nodes + node,
+                shrinkage[model, node],
+                squared_scale[model, node],
+            )
+            for target in range(count):
+                location[row, target] = s * centre[target]
+                scale[row, target] = math.sqrt(square * (s * leverage[target] + noise[target]))
 
 
 def log_peak(dof: float) -> float:
