@@ -26,14 +26,17 @@ containers="$containers $container"
 mkdir -m 777 "$scratch/data"
 # `buildah run` ignores the entry point, so it is read from the image.
 entry=$(buildah inspect --format '{{index .OCIv1.Config.Entrypoint 0}}' "$container")
-run() { buildah run --volume "$scratch/data:/data" "$@"; }
+run() {
+    buildah run --volume "$scratch/data:/data" "$@" 2>>"$scratch/log" ||
+        { cat "$scratch/log" >&2; exit 1; }
+}
 
-[ "$(run "$container" -- id -u)" != 0 ]
+user=$(run "$container" -- id -u)
+[ "$user" != 0 ]
 run "$container" -- "$entry" doctor
 run "$container" -- Rscript -e 'write.csv(attitude, "attitude.csv", row.names = FALSE)'
 run --user 4321:4321 "$container" -- "$entry" fit attitude.csv --response rating
-run --user 4321:4321 "$container" -- python /usr/src/bmsbridge/docker/warm_up.py 2>"$scratch/log" ||
-    { cat "$scratch/log" >&2; exit 1; }
+run --user 4321:4321 "$container" -- python /usr/src/bmsbridge/docker/warm_up.py
 if grep compiling "$scratch/log"; then
     echo "The image's compiled code was not reused." >&2
     exit 1

@@ -1,16 +1,17 @@
-"""Run each engine once, so that the image ships with its compiled code and font list."""
+"""Run the common jobs once, so that the image ships with their compiled code and a font list."""
 
 import matplotlib.font_manager  # noqa: F401
 
 import bmsbridge as bb
 
 data = bb.datasets.load("mtcars")
-for options in [
-    {"engine": "bms"},
-    {"engine": "native", "search": "enumerate"},
-    {"engine": "native", "search": "enumerate", "g": "hyper"},
-    {"engine": "native", "search": "sample"},
-]:
-    fit = bb.fit(data, "mpg", **options)
-    fit.bma().predict(data)
-    fit.cma(theta=(0.05, 0.95)).predict(data)
+for g in ("UIP", "hyper"):
+    for engine, search in [("bms", "enumerate"), ("native", "enumerate"), ("native", "sample")]:
+        fit = bb.fit(data, "mpg", g=g, engine=engine, search=search)
+        for average in (fit.bma(), fit.cma(theta=(0.05, 0.95))):
+            average.summary()
+            average.predict(data)
+            average.predict_interval(data.head(2))
+        fit.bma().covariance()
+    fit = bb.fit(data, "mpg", g=g, engine="native")
+    fit.cma(theta=dict.fromkeys(fit.covariates, (0.2, 0.8))).predict(data)
