@@ -17,7 +17,9 @@ _IN_R = {
     "darwin": ("boot", "darwin"),
     "datafls": ("BMS", "datafls"),
     "epil": ("MASS", "epil"),
+    "lynx": ("datasets", "lynx"),
     "mtcars": ("datasets", "mtcars"),
+    "sunspots": ("datasets", "sunspot.year"),
     "uscrime": ("MASS", "UScrime"),
 }
 
@@ -39,7 +41,9 @@ def load(name: str) -> pd.DataFrame:
         - "darwin": Darwin's 15 differences in plant height; ``y``.
         - "datafls": Fernández, Ley and Steel's growth data for 72 countries; ``y``.
         - "epil": Thall and Vail's 236 seizure counts; ``y``.
+        - "lynx": lynx trapped in Canada, 1821 to 1934; ``year`` and ``count``.
         - "mtcars": Motor Trend's road tests of 32 cars; ``mpg``.
+        - "sunspots": yearly sunspot numbers, 1700 to 1988; ``year`` and ``count``.
         - "uscrime": Ehrlich's crime rates in 47 US states; ``y``.
     """
     key = str(name).casefold()

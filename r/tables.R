@@ -4,6 +4,9 @@ package_table <- function(package, name) {
   found <- new.env(parent = emptyenv())
   utils::data(list = name, package = package, envir = found)
   table <- found[[name]]
+  if (stats::is.ts(table)) {
+    table <- data.frame(year = as.integer(stats::time(table)), count = as.vector(table))
+  }
   list(
     row_names = row_names(table),
     columns = lapply(table, as.vector),
