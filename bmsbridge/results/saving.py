@@ -1,9 +1,64 @@
-"""Saved fits."""
+"""Saved fits: an uncompressed zip of one JSON index and NumPy arrays, without pickle."""
 
+import json
 import os
+import zipfile
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+from numpy.lib import format as npy
+
+from bmsbridge import __version__
+from bmsbridge.files.atomic import replacing
+from bmsbridge.results import saved_schema
+from bmsbridge.results.fit import Fit
+from bmsbridge.results.saved_codecs import InconsistentError, Source, require
+
+MOST_BYTES = 4 * 10**9
+MOST_INDEX_BYTES = 10**8
 _INDEX = "bmsbridge-fit.json"
+_NAME_OFFSET = 30  # of the first member's name, in any zip file
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write ``fit``, without its training rows, to ``path``: completely or not at all."""
+    arrays: dict[str, np.ndarray] = {}
+    index = {"version": saved_schema.VERSION, "written_by": f"bmsbridge {__version__}"}
+    text = json.dumps(index | saved_schema.write_fit(fit, arrays), allow_nan=False)
+    with replacing(path) as scratch:
+        with zipfile.ZipFile(scratch, "w") as archive:
+            # A ZipInfo has a fixed date, so the same fit gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(_INDEX), text)
+            for name, values in arrays.items():
+                with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                    npy.write_array(member, values, version=(1, 0), allow_pickle=False)
+        try:
+            _read(scratch)  # A file that cannot be read must not replace one that can.
+        except ValueError as error:
+            raise ValueError(f"Cannot save {path}: {error}") from error
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote, in this or an earlier release. It needs no R.
+
+    Raises
+    ------
+    ValueError
+        If the file is no saved fit, or is damaged, too large or from a newer release.
+    """
+    file = Path(path).expanduser()
+    if not file.exists():
+        raise FileNotFoundError(f"Cannot load {path}: there is no such file.")
+    if not is_saved_fit(file):
+        raise ValueError(
+            f"Cannot load {path}: it is not a saved bmsbridge fit. Make one with fit.save, or "
+            "read a fit made in R with from_bms."
+        )
+    try:
+        return _read(file)
+    except ValueError as error:
+        raise ValueError(f"Cannot load {path}: {error}") from error.__cause__
 
 
 def is_saved_fit(path: str | os.PathLike[str]) -> bool:
@@ -12,5 +67,47 @@ def is_saved_fit(path: str | os.PathLike[str]) -> bool:
     if not file.is_file():
         return False
     with file.open("rb") as opened:
-        start = opened.read(30 + len(_INDEX))
-    return start.startswith(b"PK\x03\x04") and start[30:] == _INDEX.encode()
+        start = opened.read(_NAME_OFFSET + len(_INDEX))
+    return start.startswith(b"PK\x03\x04") and start[_NAME_OFFSET:] == _INDEX.encode()
+
+
+class _UnreadableError(ValueError):
+    """The file may be sound, but is beyond this release."""
+
+
+def _read(file: Path) -> Fit:
+    size = file.stat().st_size
+    _refuse_over(size, MOST_BYTES, "the file")
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return saved_schema.read_fit(_index(archive, size), Source(archive))
+    except (_UnreadableError, MemoryError):
+        raise
+    # zipfile, json and NumPy have no one error for damaged input.
+    except Exception as error:
+        where = f" ({error} is not valid)" if isinstance(error, InconsistentError) else ""
+        raise ValueError(
+            f"the file is damaged or incomplete{where}. Copy or save it again."
+        ) from error
+
+
+def _index(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
+    members = archive.infolist()
+    _refuse_over(archive.getinfo(_INDEX).file_size, MOST_INDEX_BYTES, "its index")
+    require(archive.getinfo(_INDEX).compress_type == zipfile.ZIP_STORED, "its compression")
+    index = json.loads(archive.read(_INDEX))
+    require(type(index["version"]) is int and index["version"] > 0, "version")
+    if index["version"] > saved_schema.VERSION:
+        raise _UnreadableError(
+            f"it has format version {index['version']}, and bmsbridge {__version__} reads up to "
+            f"{saved_schema.VERSION}. Upgrade bmsbridge."
+        )
+    # Nothing is compressed or overlaps, so a file takes about its own size in memory.
+    require(all(each.compress_type == zipfile.ZIP_STORED for each in members), "its compression")
+    require(sum(each.file_size for each in members) <= size, "its size")
+    return index
+
+
+def _refuse_over(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise _UnreadableError(f"{what} has {size:,} bytes, and the limit is {limit:,}.")

@@ -1,0 +1,72 @@
+"""The manual's examples run, its links lead somewhere, and its reference is complete."""
+
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import bmsbridge as bb
+from tests.live_bms import r_eval
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(text_of(page))], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    text, namespace = text_of(page), {"__name__": "__main__"}
+    for example in EXAMPLE.finditer(text):
+        at_its_own_lines = "\n" * text.count("\n", 0, example.start(1)) + example[1]
+        exec(compile(at_its_own_lines, page, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = EXAMPLE.sub("", text_of(page))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = text_of(ROOT / "README.md")
+    assert [page.name for page in PAGES[2:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_reference_names_everything_public():
+    members = [
+        name
+        for result in (bb.Fit, bb.BMA, bb.CMA, bb.Comparison)
+        for name, member in inspect.getmembers(result)
+        if not name.startswith("_") and (callable(member) or isinstance(member, property))
+    ]
+    reference = text_of(ROOT / "docs" / "api.md")
+    assert [n for n in (*bb.__all__, *members) if not re.search(rf"[`.]{n}\b", reference)] == []
+
+
+def test_every_function_that_bms_exports_is_mapped():
+    page = text_of(ROOT / "docs" / "coming-from-bms.md")
+    assert [name for name in r_eval('getNamespaceExports("BMS")') if f"`{name}`" not in page] == []
+
+
+def test_the_demo_prints_bma_beside_its_bounds(capsys):
+    exec(text_of(ROOT / "examples" / "demo.py"), {})
+    printed = capsys.readouterr().out
+    assert "all 32,768 models, by R's BMS" in printed
+    assert re.search(r"Ineq +0\.997 +0\.929 +1\.000 .* robustly in", printed)
