@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bmsbridge import checks
-from bmsbridge.arrays import normalised
 from bmsbridge.bounds.shared_theta import SharedTheta
 from bmsbridge.bounds.theta_box import MOST_TERMS, ThetaBox
 from bmsbridge.design import tables
@@ -41,13 +40,12 @@ def make_bma(fit: "Fit", theta: Any, prior: Any, expected_size: Any, default_the
             f"bb.SizePrior(...) or bb.Inclusion(...), not {prior!r}."
         )
     log_prior = prior.log_weights(sizes)
-    log_posterior = log_prior + search.evidence.table.log_evidence
     if isinstance(prior, Binomial):
         search.require_theta(prior.theta, prior.theta)
-    elif np.isinf(log_posterior).all():
-        raise ValueError("This prior gives weight only to sizes that have no model. Change it.")
+    elif np.isinf(log_prior[sizes.possible]).all():
+        raise ValueError("This prior gives weight only to sizes at which no model was found.")
     else:
-        search.require_sizes(log_prior, normalised(log_posterior))
+        search.require_sizes(log_prior)
     return BMA(fit, search, log_prior, str(prior))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bmsbridge import checks
-from bmsbridge.arrays import Flags, Floats, log_sums, logit
+from bmsbridge.arrays import Flags, Floats, log_sums, logit, normalised
 from bmsbridge.engines.choice import Request, run
 from bmsbridge.evidence.models import ModelFits, fit_models
 from bmsbridge.evidence.problem import Problem
@@ -127,17 +127,19 @@ class Search:
                 f"theta_range=({low:.4g}, {high:.4g}) and enough draws."
             )
 
-    def require_sizes(self, log_prior: Floats, posterior: Floats) -> None:
+    def require_sizes(self, log_prior: Floats) -> None:
         """Refuse a prior on size that leans on sizes which a sampled search hardly saw."""
-        sampling = self.evidence.sampling
+        sampling, log_evidence = self.evidence.sampling, self.evidence.table.log_evidence
         if sampling is None:
             return
-        seen = sampling.effective_draws >= _ENOUGH_DRAWS
-        legal = np.flatnonzero(self.problem.space.size_counts)
-        # Unseen sizes have no estimate, so their neighbours' probability speaks for them.
-        unseen = np.pad(np.isfinite(log_prior) & ~seen & (np.arange(len(seen)) <= legal[-1]), 1)
-        doubtful = ~seen | unseen[:-2] | unseen[2:]
-        if not posterior[doubtful].sum() <= _UNSUPPORTED_MASS:
+        # A size with no draws is improbable under every supported θ, which bounds its evidence.
+        ends = logit(np.array(sampling.theta_range)).clip(-100, 100)
+        tilts = np.outer(np.linspace(ends[0], ends[1], 401), np.arange(len(log_prior)))
+        totals = np.logaddexp.reduce(log_evidence + tilts, axis=1, keepdims=True)
+        ceiling = (totals - tilts).min(axis=0) + np.log(_UNSUPPORTED_MASS)
+        unseen = np.isinf(log_evidence) & (np.array(self.problem.space.size_counts) > 0)
+        posterior = normalised(log_prior + np.where(unseen, ceiling, log_evidence))
+        if posterior[sampling.effective_draws < _ENOUGH_DRAWS].sum() > _UNSUPPORTED_MASS:
             raise ValueError(
                 "This prior favours model sizes that the draws do not cover. Fit again with "
                 "theta_range=(0, 1), or with search='enumerate'."

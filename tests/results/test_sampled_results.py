@@ -86,7 +86,8 @@ def test_priors_that_the_draws_do_not_cover_are_refused():
         with pytest.raises(ValueError, match="draws support θ from"):
             call()
     with pytest.raises(ValueError, match="sizes that the draws do not cover"):
-        fit.bma(prior=bb.SizePrior([0] * 2 + [1] * 59))
+        fit.bma(prior=bb.SizePrior([1e-300] * 40 + [1] * 21))
+    assert fit.bma(prior=bb.SizePrior([1] * 8 + [0] * 53)).median().covariates == ("x1", "x2")
 
 
 def test_an_exact_fit_of_many_covariates_has_errors_only_where_it_uses_its_sample():
