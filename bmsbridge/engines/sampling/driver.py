@@ -1,32 +1,47 @@
-"""Run chains until their pooled table is accurate."""
+"""Run chains in rounds until their pooled table is accurate."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from bmsbridge import checks
 from bmsbridge.arrays import Floats
-from bmsbridge.engines.sampling import accuracy, effort
+from bmsbridge.engines.sampling import accuracy, effort, windows
 from bmsbridge.engines.sampling.ensemble import CHAINS, Ensemble
 from bmsbridge.evidence.problem import RunOptions
 from bmsbridge.evidence.record import Evidence, Sampling
 from bmsbridge.progress import progress_bar
 
-_FIRST_DRAWS = 32 * CHAINS
-_LEAST_NEED = 0.03
+_BURN_IN = 32 * CHAINS
+_FIRST_ROUND = 96 * CHAINS
 _MOST_CHECKED = 48  # values of θ at which errors are computed
+_LEAST_NEED = 0.03  # of the draws for the neediest θ
+# Chains count as stuck when, after this many draws, so few have been where some θ needs them.
+_DRAWS_TO_TRAVEL = 1024 * CHAINS
+_FEWEST_VISITORS = CHAINS / 3
 
 
-@dataclass(eq=False)
 class _Run:
-    chains: Ensemble
-    wanted: tuple[float, float]
-    report: Callable[[], None]
-    draws: int = 0  # since the last restart
-    # How many draws each λ needs, relative to the neediest.
-    needs: tuple[Floats, Floats] = field(default_factory=lambda: (np.zeros(1), np.ones(1)))
-    history: list[tuple[float, float]] = field(default_factory=list)
+    """The rounds of one search."""
+
+    def __init__(
+        self, chains: Ensemble, wanted: tuple[float, float], advance: Callable[[float], None]
+    ) -> None:
+        self.chains, self.wanted, self.advance = chains, wanted, advance
+        self.draws = 0  # since the last restart
+        self.needs = np.zeros(1), np.ones(1)  # values of λ, and the draws that each needs
+        self.guided_rounds: int | None = None  # None while the chains roam freely
+        self.history: list[tuple[int, float]] = []
+        self.all_draws, self.expected_work, self.shown = 0, chains.most_work, 0.0
+        chains.survey(self.report)
+        chains.scatter(windows.centres(self.log_effort(), CHAINS))
+        self.draw(_BURN_IN, afresh=True)
+
+    def report(self) -> None:
+        done = min(self.chains.work / self.expected_work, 0.99)
+        self.advance(done - self.shown)
+        self.shown = done
 
     def log_effort(self) -> Floats:
         log_odds = effort.grid(self.chains.estimate, self.wanted)
@@ -34,27 +49,49 @@ class _Run:
         return effort.log_effort(self.chains.estimate, log_odds, weights, self.chains.anchor)
 
     def draw(self, draws: int, *, afresh: bool) -> None:
-        self.chains.steer(self.log_effort())
+        chains, log_effort = self.chains, self.log_effort()
         if afresh:
-            self.chains.restart()
+            chains.restart(chains.size_log_weights(log_effort))
             self.draws = 0
-        self.chains.advance((draws + np.arange(CHAINS)) // CHAINS, self.report)
+        if self.guided_rounds is None:
+            by_stage = np.broadcast_to(log_effort, (1, CHAINS, len(log_effort)))
+        else:
+            by_stage = windows.moving(log_effort, CHAINS, chains.stages, self.guided_rounds)
+            self.guided_rounds += 1
+        parts = len(by_stage) * CHAINS
+        counts = ((draws + np.arange(parts)) // parts).reshape(-1, CHAINS)
+        chains.advance(
+            list(zip(counts, chains.size_log_weights(by_stage), strict=True)), self.report
+        )
         self.draws += draws
-        self.table = self.chains.pooled()
+        self.all_draws += draws
+        self.table = chains.pooled()
 
     def check(self) -> None:
+        """Measure the errors, and aim the next round at them."""
         chains = self.chains
         log_odds = effort.grid(chains.estimate, self.wanted)
-        log_odds = log_odds[np.linspace(0, len(log_odds) - 1, _MOST_CHECKED).astype(int)]
+        log_odds = log_odds[:: math.ceil(len(log_odds) / _MOST_CHECKED)].tolist() + [log_odds[-1]]
         log_odds = np.unique(log_odds)
-        self.errors = accuracy.errors_at(
-            log_odds, self.table, chains.replicates(), chains.problem.space
-        )
-        draws = accuracy.shared_draws(chains.draw_counts())
+        self.errors = accuracy.errors_at(log_odds, self.table, chains.replicates(), chains.space)
+        self.history.append((self.all_draws, self.errors.inclusion.max()))
+        counts = chains.draw_counts()
+        draws = accuracy.shared_draws(counts)
         self.supported = effort.supported_range(chains.estimate, draws, self.wanted)
-        need = self.errors.worst**2 / effort.variances(chains.estimate, draws, log_odds)
-        self.needs = log_odds, np.maximum(need / (need.max() + 1e-300), _LEAST_NEED)
-        self.history.append((self.draws, self.errors.inclusion.max()))
+        visitors = effort.posteriors(chains.estimate, log_odds) @ (counts > 0).sum(axis=0)
+        self.stuck = self.draws >= _DRAWS_TO_TRAVEL and visitors.min() < _FEWEST_VISITORS
+        if self.guided_rounds is None:
+            need = self.errors.worst**2 / effort.variances(chains.estimate, draws, log_odds)
+            self.needs = log_odds, np.maximum(need / (need.max() + 1e-300), _LEAST_NEED)
+
+    def guide_if_stuck(self) -> bool:
+        """From now on, lead the chains through the sizes if they do not get there alone."""
+        if self.guided_rounds is not None or not self.stuck:
+            return False
+        # Where chains stick, more draws hardly lower the error, so they are not aimed at it.
+        self.guided_rounds, self.needs = 0, (np.zeros(1), np.ones(1))
+        self.chains.scatter(windows.centres(self.log_effort(), CHAINS))
+        return True
 
     @property
     def covered(self) -> bool:
@@ -65,18 +102,32 @@ class _Run:
 
     def until_accurate(self, tolerance: float) -> None:
         chains = self.chains
-        self.draw(4 * self.draws, afresh=True)
+        self.draw(_FIRST_ROUND, afresh=True)
         self.check()
         while not self.meets(tolerance):
             affordable = int((chains.most_work - chains.work) / chains.draw_work)
             if affordable < self.draws / 10:
                 return
             growth = max(1.1 * (self.errors.worst.max() / tolerance) ** 2, 2 - self.covered)
-            more = min(int((growth - 1) * self.draws), affordable)
-            # While they are a small part of the whole, the draws so far serve as burn-in.
-            afresh = more > 6 * self.draws
-            self.draw(min(more, (3 if afresh else 1) * self.draws), afresh=afresh)
+            more = int(min((growth - 1) * self.draws, affordable))
+            self.expected_work = chains.work + more * chains.draw_work
+            if affordable > self.draws and self.guide_if_stuck():
+                self.draw(self.draws, afresh=True)
+            elif more > 8 * self.draws:  # so small a part of the whole serves better as burn-in
+                self.draw(3 * self.draws, afresh=True)
+            else:
+                self.draw(min(more, self.draws), afresh=False)
             self.check()
+
+    def exactly(self, draws: int) -> None:
+        self.expected_work = self.chains.work + 1.25 * draws * self.chains.draw_work
+        for burn_in in draws // 16, draws * 3 // 16:
+            if burn_in > _BURN_IN:
+                self.draw(burn_in, afresh=True)
+                self.check()
+                self.guide_if_stuck()
+        self.draw(draws, afresh=True)
+        self.check()
 
 
 def sample_with(engine: str, chains: Ensemble, options: RunOptions) -> Evidence:
@@ -85,25 +136,20 @@ def sample_with(engine: str, chains: Ensemble, options: RunOptions) -> Evidence:
     if options.draws is not None:
         checks.whole_number("draws", options.draws, 2 * CHAINS)
     with progress_bar("Sampling", 1.0, show=options.progress) as advance:
-        run = _Run(chains, options.theta_range, lambda: advance(0))
-        chains.survey(run.report)
-        chains.scatter(run.log_effort())
-        run.draw(_FIRST_DRAWS, afresh=True)
+        run = _Run(chains, options.theta_range, advance)
         if options.draws is None:
             run.until_accurate(tolerance)
         else:
-            if options.draws > 16 * _FIRST_DRAWS:
-                run.draw(options.draws // 8, afresh=True)
-            run.draw(options.draws, afresh=True)
-            run.check()
-    replicates = tuple(chains.replicates())
+            run.exactly(options.draws)
+    counts = chains.draw_counts()
+    sample, replicates = chains.finish()
     sampling = Sampling(
         replicates,
         run.draws,
-        accuracy.effective_draws(run.table, replicates, chains.draw_counts()),
+        accuracy.effective_draws(run.table, replicates, counts),
         run.supported,
         float(run.errors.inclusion.max()),
         tolerance,
         run.meets(tolerance),
     )
-    return Evidence(engine, run.table, sample=chains.sample(), sampling=sampling)
+    return Evidence(engine, run.table, sample=sample, sampling=sampling)

@@ -1,11 +1,11 @@
 """BMS's own sampler as the source of draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from bmsbridge import bridge
-from bmsbridge.arrays import Integers
+from bmsbridge.arrays import Floats, Integers
 from bmsbridge.engines import bms
 from bmsbridge.engines.sampling import moves
 from bmsbridge.engines.sampling.ensemble import Ensemble
@@ -23,6 +23,7 @@ class BmsEnsemble(Ensemble):
 
     default_tolerance = 0.02
     most_work = 1e11
+    stages = 8
 
     def __init__(self, problem: Problem, options: RunOptions) -> None:
         if problem.g.kind != CONSTANT:
@@ -33,18 +34,23 @@ class BmsEnsemble(Ensemble):
         if reason := bms.obstacle(problem):
             raise ValueError(f'BMS cannot fit this accurately: {reason}. Use engine="native".')
         super().__init__(problem, options)
+        self.g = max(problem.g.value, _SMALLEST_G)
 
-    def advance(self, draws: Integers, report: Callable[[], None]) -> None:
-        space, g = self.problem.space, max(self.problem.g.value, _SMALLEST_G)
-        log_prior = np.full(space.n_terms + 1, -np.inf)
-        log_prior[: len(self.log_evidence)] = self.guide.size_log_weights
+    def advance(
+        self, stages: Sequence[tuple[Integers, Floats]], report: Callable[[], None]
+    ) -> None:
         self.draw_work = STEPS_A_DRAW * _STEP_WORK
-        for chain, tally, total in zip(self.chains, self.tallies, draws.tolist(), strict=True):
-            for done in range(0, total, _LONGEST_CALL):
-                steps = STEPS_A_DRAW * min(total - done, _LONGEST_CALL)
-                seed = int(self.rng.integers(2**31 - 1))
-                visited = bridge.run_chain(space, g, log_prior, chain.included, steps, seed)
-                drawn = visited[STEPS_A_DRAW - 1 :: STEPS_A_DRAW].copy()
-                moves.follow(self.target, self.guide, chain, tally, drawn)
-                chain.now["work"] += steps * _STEP_WORK
-                report()
+        for stage in stages:
+            for chain, tally, draws, weights in zip(self.chains, self.tallies, *stage, strict=True):
+                log_prior = np.full(self.space.n_terms + 1, -np.inf)
+                log_prior[: len(weights)] = weights
+                for done in range(0, draws, _LONGEST_CALL):
+                    steps = STEPS_A_DRAW * min(draws - done, _LONGEST_CALL)
+                    seed = int(self.rng.integers(2**31 - 1))
+                    visited = bridge.run_chain(
+                        self.space, self.g, log_prior, chain.included, steps, seed
+                    )
+                    drawn = visited[STEPS_A_DRAW - 1 :: STEPS_A_DRAW].copy()
+                    moves.follow(self.target, self.guide, chain, tally, drawn)
+                    chain.now["work"] += steps * _STEP_WORK
+                    report()

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bmsbridge.arrays import Flags
+from bmsbridge.arrays import Flags, Floats
 from bmsbridge.engines.sampling.library import Library, jump_place
 from bmsbridge.engines.sampling.state import Chain, Target, chain_kernel, inner_kernel, uniform
 from bmsbridge.engines.sampling.tableau import flip, log_weight_after, rebuild, reweigh
@@ -19,6 +19,7 @@ def run(
     guide: Guide,
     chain: Chain,
     tally: Tally,
+    size_log_weights: Floats,
     draws: int,
     library: Library,
     allowance: float,
@@ -30,7 +31,7 @@ def run(
         place = jump_place(library, chain)
         if place >= 0:
             _move_to(target, chain, library.models[now.size, place])
-        _metropolis(target, guide, chain, tally)
+        _metropolis(target, chain, tally, size_log_weights)
         record(target, guide, chain, tally)
         if now.work >= stop:
             return draw + 1
@@ -38,7 +39,7 @@ def run(
 
 
 @inner_kernel
-def _metropolis(target: Target, guide: Guide, chain: Chain, tally: Tally) -> None:
+def _metropolis(target: Target, chain: Chain, tally: Tally, size_log_weights: Floats) -> None:
     """Propose single flips, then flips of correlated pairs, then swaps of any two terms."""
     now, terms = chain.now[0], len(chain.included)
     flips = min(terms, _FLIPS)
@@ -65,7 +66,7 @@ def _metropolis(target: Target, guide: Guide, chain: Chain, tally: Tally) -> Non
         size = now.size + 1 - 2 * chain.included[first]
         if second != first:
             size += 1 - 2 * chain.included[second]
-        gain += guide.size_log_weights[size] - guide.size_log_weights[now.size]
+        gain += size_log_weights[size] - size_log_weights[now.size]
         if gain >= 0 or uniform(chain.now) < math.exp(gain):
             flip(target, chain, first)
             if second != first:
@@ -100,9 +101,16 @@ def _force_step(target: Target, chain: Chain, adding: bool) -> bool:
 
 @chain_kernel
 def tour(
-    target: Target, guide: Guide, chain: Chain, tally: Tally, size: int, end: int, draws: int
+    target: Target,
+    guide: Guide,
+    chain: Chain,
+    tally: Tally,
+    size_log_weights: Floats,
+    size: int,
+    end: int,
+    drawing: bool,
 ) -> None:
-    """Force the chain through each size from ``size`` to ``end``, with free ``draws`` at each."""
+    """Force the chain through each size from ``size`` to ``end``, perhaps ``drawing`` at each."""
     now, direction = chain.now[0], 1 if end >= size else -1
     if now.drift == 0:
         rebuild(target, chain)
@@ -111,9 +119,9 @@ def tour(
         while now.size != stop and _force_step(target, chain, now.size < stop):
             pass
         note_if_best(chain, tally)
-        if draws:
+        if drawing:
             record(target, guide, chain, tally)
-            _metropolis(target, guide, chain, tally)
+            _metropolis(target, chain, tally, size_log_weights)
             record(target, guide, chain, tally)
 
 

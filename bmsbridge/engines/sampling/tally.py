@@ -12,15 +12,14 @@ from bmsbridge.priors.shrinkage import moments
 
 # A row of sums holds these numbers, then three blocks of k (whether a term is in, its chance of
 # being added, its chance of being dropped), then two blocks of p (E[β] and E[β²]).
-DRAWS, HITS, LOG_WEIGHT, ERROR_VARIANCE, BLOCKS = range(5)
+DRAWS, HITS, ERROR_VARIANCE, BLOCKS = range(4)
 
 
 class Guide(NamedTuple):
-    """What all chains are told. Only ``size_log_weights`` may change while sums are kept."""
+    """What all tallies are tuned to. It must not change while sums are kept."""
 
-    size_log_weights: Floats  # the prior on size that the chains run under
     log_odds: Floats  # [j] favours size j + 1 over size j in the chances of adding and dropping
-    reference_keys: np.ndarray  # a model of each size, whose visits are counted as hits
+    reference_keys: np.ndarray  # a model of each small size, whose visits are counted as hits
     reference_log_weights: Floats
 
 
@@ -75,7 +74,6 @@ def record(target: Target, guide: Guide, chain: Chain, tally: Tally) -> None:
     sums = tally.sums[now.size]
     sums[DRAWS] += 1
     sums[HITS] += now.key == guide.reference_keys[now.size]
-    sums[LOG_WEIGHT] += now.log_weight
     for term in range(terms):
         gain = log_weight_after(target, chain, term, term) - now.log_weight
         inside = chain.included[term]
