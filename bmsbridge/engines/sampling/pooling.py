@@ -61,7 +61,8 @@ def pool(
     draws = sums[:, DRAWS]
     bridged = np.zeros(sizes)
     np.cumsum(log_ratios, out=bridged[1:])
-    if total[0, DRAWS] >= _LEAST_HITS or total[:, HITS].sum() < _LEAST_HITS:
+    few_hits = total[:, HITS].sum() < _LEAST_HITS or not sums[:, HITS].any()
+    if few_hits or total[0, DRAWS] >= _LEAST_HITS:
         bridged += guide.reference_log_weights[0]  # size 0 has one model
     else:
         bridged += _log_scale(sums, guide, bridged)
@@ -84,4 +85,4 @@ def _log_scale(sums: Floats, guide: Guide, relative: Floats) -> float:
     """The log scale at which the reference models' shares of L_j match how often they came up."""
     drawn = sums[:, DRAWS] > 0
     log_expected = np.log(sums[drawn, DRAWS]) + (guide.reference_log_weights - relative)[drawn]
-    return np.logaddexp.reduce(log_expected) - math.log(max(sums[:, HITS].sum(), 1))
+    return np.logaddexp.reduce(log_expected) - math.log(sums[:, HITS].sum())
