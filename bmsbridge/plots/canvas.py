@@ -95,6 +95,8 @@ def legend(ax: Axes, columns: int = 2) -> None:
     }
     if not entries:
         return
+    if ERROR_LABEL in entries:
+        entries[ERROR_LABEL] = entries.pop(ERROR_LABEL)  # last, after what it is the error of
     drop = 0.45 + 0.15 * ax.get_xlabel().count("\n")
     box = ax.legend(
         entries.values(),

@@ -21,7 +21,8 @@ from bmsbridge.results.cma import CMA
 from bmsbridge.results.fit import Fit
 
 THETA_LABEL = "Prior inclusion probability θ"
-SUPPORT_LABEL = "The data's support for θ"
+_SUPPORT_LABEL = "The data's support for θ"
+_SUPPORTED_LABEL = "Supported: at least 1/8 of the best"
 _MOST_NAMED_CURVES = 10
 _ERROR_POINTS = 19
 
@@ -59,7 +60,7 @@ def inclusion_curve(
         for term, (dashes, color) in zip(named, styles, strict=False)
     ]
     if not cma.fit.exact:
-        errors = inclusion_errors(cma.fit, np.linspace(*cma.theta, _ERROR_POINTS))
+        errors = inclusion_errors(cma.fit, np.linspace(theta[0], theta[-1], _ERROR_POINTS))
         for term in named:
             spread = 2 * np.interp(theta, errors.index, errors.iloc[:, term])
             marks.ribbon(ax, theta, values[:, term], spread)
@@ -93,14 +94,13 @@ def tipping_points(
     tipping = cma.tipping_points(threshold)
     terms = inputs.ranked_terms(inputs.central(cma)[0], covariates)
     if covariates is None:
-        length = np.array([sum(b - a for a, b in above) for above in tipping["above"]])
-        terms = terms[np.argsort(-length[terms], kind="stable")]
+        terms = longest_in_first(tipping, terms)
     tipping = tipping.iloc[terms]
     rows = NamedRows(tipping.index, headroom=2.6)
     ax = rows.axes(ax, margin=1.3)
     theta = cma.fit.search.theta_grid(None, *cma.theta)
     support = cma.fit.theta_support(theta)["support"].to_numpy()
-    ax.fill_between(theta, -0.7, -0.7 - 2.3 * support, color=GREY, lw=0, label=SUPPORT_LABEL)
+    ax.fill_between(theta, -0.7, -0.7 - 2.3 * support, color=GREY, lw=0, label=_SUPPORT_LABEL)
     ax.fill_between(
         theta,
         rows.edges[-1],
@@ -109,7 +109,7 @@ def tipping_points(
         color=PALE,
         linewidth=0,
         zorder=0,
-        label="Supported: at least 1/8 of the best",
+        label=_SUPPORTED_LABEL,
     )
     rows.guide(ax)
     stretches = [
@@ -123,6 +123,12 @@ def tipping_points(
     return ax
 
 
+def longest_in_first(tipping: pd.DataFrame, terms: Integers) -> Integers:
+    """Reorder ``terms`` by the length of the stretch of θ on which each is in."""
+    length = np.array([sum(end - start for start, end in above) for above in tipping["above"]])
+    return terms[np.argsort(-length[terms], kind="stable")]
+
+
 def _flips(ax: Axes, tipping: pd.DataFrame, heights: Floats) -> None:
     def flat(column: str) -> Floats:
         return np.array([value for cell in tipping[column] for value in cell])
@@ -134,8 +140,8 @@ def _flips(ax: Axes, tipping: pd.DataFrame, heights: Floats) -> None:
         (~supported, "white", "Tips at an unsupported θ"),
     ]:
         if chosen.any():
-            style = {"mec": BLACK, "mfc": face, "mew": 0.8, "ms": 4.5, "zorder": 4}
-            ax.plot(x[chosen], y[chosen], "o", label=label, clip_on=False, **style)  # type: ignore[arg-type]
+            style: dict[str, Any] = {"mec": BLACK, "mfc": face, "mew": 0.8, "ms": 4.5, "zorder": 4}
+            ax.plot(x[chosen], y[chosen], "o", label=label, clip_on=False, **style)
     if "flips_mc_error" in tipping:
         marks.whiskers(ax, x, y, 2 * flat("flips_mc_error"))
 
@@ -159,9 +165,9 @@ def prediction_curve(
     ends = bounds[["lower", "upper"]].to_numpy()
     ax.plot(attained, ends, "D", color=BLUE, label="CMA bounds", clip_on=False, zorder=4)
     if not cma.fit.exact:
-        coarse = np.linspace(*cma.theta, _ERROR_POINTS)
-        errors = [cma.fit.cma((one, one)).predict(row)["lower_mc_error"].iloc[0] for one in coarse]
-        marks.ribbon(ax, theta, values, 2 * np.interp(theta, coarse, errors))
+        coarse = np.linspace(theta[0], theta[-1], _ERROR_POINTS)
+        errors = pd.concat(inputs.sampled_predictions(cma.fit, one, row) for one in coarse)
+        marks.ribbon(ax, theta, values, 2 * np.interp(theta, coarse, errors["mean_mc_error"]))
     if threshold is not None:
         canvas.reference_line(ax, "y", threshold)
         _flips(ax, cma.prediction_tipping_points(row, threshold), np.array([threshold]))
@@ -179,8 +185,9 @@ def theta_support(result: Fit | BMA | CMA, *, ax: Axes | None = None) -> Axes:
     theta, support = table.index.to_numpy(), table["support"].to_numpy()
     ax = canvas.axes_for(ax, 3.0)
     ax.plot(theta, support, color=BLUE)
-    label = "Supported: at least 1/8 of the best"
-    ax.fill_between(theta, support, where=support >= SUPPORTED, color=PALE, lw=0, label=label)
+    ax.fill_between(
+        theta, support, where=support >= SUPPORTED, color=PALE, lw=0, label=_SUPPORTED_LABEL
+    )
     marks.ribbon(ax, theta, support, inputs.margin(table, "support"))
     ax.set(xlim=(0, 1), ylim=(0, 1.05), xlabel=THETA_LABEL, ylabel="Relative marginal likelihood")
     canvas.legend(ax)
@@ -195,7 +202,7 @@ def _support_area(ax: Axes, support: pd.DataFrame, transform: Any, height: float
         color=PALE,
         linewidth=0,
         zorder=0,
-        label=SUPPORT_LABEL,
+        label=_SUPPORT_LABEL,
     )
 
 

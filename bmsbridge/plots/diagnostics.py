@@ -20,7 +20,9 @@ def convergence(result: Fit | BMA | CMA, *, ax: Axes | None = None) -> Axes:
             "plots.convergence is for a sampled fit. This one is exact, so there is nothing to "
             "converge."
         )
-    errors = inclusion_errors(fit, np.linspace(*sampling.theta_range, 50))
+    # The target applies to the range that was asked for; the draws may cover more, or less.
+    low, high = np.clip(fit.search.request.options.theta_range, *sampling.theta_range)
+    errors = inclusion_errors(fit, np.linspace(low, high, 50).clip(low, high))
     theta, values = errors.index.to_numpy(), errors.to_numpy()
     ax = canvas.axes_for(ax)
     ax.plot(theta, values, color="#B8B8B8", linewidth=0.5)[0].set_label("Each covariate")

@@ -117,8 +117,7 @@ def draw_predictions(
     if observed is not None:
         column = tables.one_per_row(observed, intervals.index, "observed").to_frame("observed")
         observed = tables.numeric_matrix(column, ["observed"])[:, 0]
-    bma, label = inputs.central(result)
-    means = inputs.mean_predictions(bma, new)
+    means, label = inputs.central_predictions(result, new), inputs.central(result)[1]
     if count <= _MOST_NAMED_ROWS:
         order, rows, scale = np.arange(count), NamedRows(intervals.index), 1.0
         ax, y = rows.axes(ax, margin=1.3), rows.y

@@ -42,7 +42,7 @@ def models(bma: BMA, covariates: Any = None, *, top: int = 100, ax: Axes | None 
         steps = np.diff(np.pad(signs == sign, [(0, 0), (1, 1)]).astype(int))
         (row, start), (_, stop) = np.nonzero(steps == 1), np.nonzero(steps == -1)
         left, right = edges[start], edges[stop]
-        high, low = rows.edges[row] + 0.06, rows.edges[row + 1] - 0.06
+        high, low = rows.y[row] - 0.44, rows.y[row] + 0.44
         corners = np.array([[left, high], [right, high], [right, low], [left, low]])
         blocks = list(corners.transpose(2, 0, 1))
         ax.add_collection(PolyCollection(blocks, facecolor=color, linewidth=0, label=label))
@@ -50,6 +50,8 @@ def models(bma: BMA, covariates: Any = None, *, top: int = 100, ax: Axes | None 
     ax.vlines(edges[1:][wide], rows.edges[0], rows.edges[-1], color="white", linewidth=0.4)
     rows.guide(ax)
     label = f"Cumulative probability of the best {len(table):,} models"
+    if fit.search.evidence.sample is not None:
+        label += " found"
     if (spread := inputs.margin(table, "probability")) is not None:
         label += f"\n({edges[-1]:.3g} in all; Monte Carlo error at most {spread.sum() / 2:.1g})"
     ax.set(xlim=(0, edges[-1]), xlabel=label)
@@ -93,14 +95,14 @@ def jointness(
 
     label, limit = _MEASURES[measure]
     low, high = (0, 1) if limit is None else (-limit, limit)
-    colors = matplotlib.colormaps["cividis_r" if limit is None else "PuOr"]
+    colors = matplotlib.colormaps["Blues" if limit is None else "PuOr"]
     rows = NamedRows(f"{name} ({n + 1})" for name, n in position.items())
     ax = rows.axes(ax, stretch=1.4 if len(grid) < 20 else 1)
     mesh = ax.pcolormesh(
         np.arange(len(grid) + 1) + 0.5,
         rows.edges,
         grid.clip(low, high),
-        cmap=colors.with_extremes(bad="#C8C8C8" if limit else "white"),
+        cmap=colors.with_extremes(bad="#C8C8C8"),
         vmin=low,
         vmax=high,
         rasterized=True,

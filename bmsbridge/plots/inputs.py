@@ -69,9 +69,19 @@ def columns_of(fit: Fit, terms: Integers) -> Integers:
     return np.concatenate([np.flatnonzero(fit.design.term_of_column == term) for term in terms])
 
 
-def mean_predictions(bma: BMA, new: Any) -> pd.DataFrame:
-    """``mean``, with its Monte Carlo error if the fit is sampled."""
-    return bma.predict(new).to_frame("mean") if bma.fit.exact else bma.predictive_moments(new)
+def central_predictions(result: BMA | CMA, new: Any) -> pd.DataFrame:
+    """The ``mean`` under the `central` prior, with its Monte Carlo error if it has one."""
+    if result.fit.exact:
+        return central(result)[0].predict(new).to_frame("mean")
+    if isinstance(result, CMA) and isinstance(result.theta, tuple):
+        return sampled_predictions(result.fit, sum(result.theta) / 2, new)
+    return central(result)[0].predictive_moments(new)
+
+
+def sampled_predictions(fit: Fit, theta: float, new: Any) -> pd.DataFrame:
+    # Bounds over a single θ have the error too, without the cost of a covariance matrix.
+    bounds = fit.cma((theta, theta)).predict(new)
+    return bounds[["lower", "lower_mc_error"]].set_axis(["mean", "mean_mc_error"], axis=1)
 
 
 def one_row(plot: str, fit: Fit, new: Any) -> pd.DataFrame:

@@ -15,11 +15,16 @@ from bmsbridge.plots.style import BLACK, VERMILION
 def whiskers(ax: Axes, x: Any, y: Any, spread: Floats | None, along: str = "x") -> None:
     if spread is None or not len(spread):
         return
-    lines = {"color": VERMILION, "linewidth": 1.1, "label": ERROR_LABEL, "zorder": 5}
+    lines: dict[str, Any] = {
+        "color": VERMILION,
+        "linewidth": 1.1,
+        "label": ERROR_LABEL,
+        "zorder": 5,
+    }
     if along == "x":
-        ax.hlines(y, x - spread, x + spread, **lines)  # type: ignore[arg-type]
+        ax.hlines(y, x - spread, x + spread, **lines)
     else:
-        ax.vlines(x, y - spread, y + spread, **lines)  # type: ignore[arg-type]
+        ax.vlines(x, y - spread, y + spread, **lines)
 
 
 def bars(ax: Axes, y: Floats, table: pd.DataFrame, label: str, color: str, width: float) -> None:
@@ -32,7 +37,7 @@ def bars(ax: Axes, y: Floats, table: pd.DataFrame, label: str, color: str, width
 
 
 def points(ax: Axes, y: Floats, table: pd.DataFrame, column: str, label: str, **style: Any) -> None:
-    style = {"marker": "o", "color": BLACK, "markersize": 3.2, "zorder": 4} | style
+    style = {"marker": "o", "color": BLACK, "markersize": 3.2, "zorder": 4, **style}
     x = table[column].to_numpy()
     ax.plot(x, y, linestyle="none", label=label, **style)
     whiskers(ax, x, y, margin(table, column))

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from bmsbridge.files.atomic import replacing
 
@@ -28,7 +29,7 @@ PAGE_WIDTH = 7.2
 _JOURNAL: dict[Any, Any] = {
     "axes.labelsize": 9,
     "axes.linewidth": 0.7,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",

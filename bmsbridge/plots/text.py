@@ -4,7 +4,6 @@ import functools
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable
 from typing import Any
 
 import matplotlib
@@ -12,7 +11,7 @@ from matplotlib import font_manager
 
 # Control characters, overrides of the writing direction, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_MOST_LINES = 3
+_MOST_CHARACTERS = 100
 
 
 def printable(name: object) -> str:
@@ -22,19 +21,19 @@ def printable(name: object) -> str:
 
 
 def wrapped(name: object, width: int = 28) -> str:
-    """``name`` in lines of about ``width`` Latin letters. Past three, the middle is left out."""
+    """``name`` in lines as wide as ``width`` Latin letters. A very long one loses its middle."""
     text = printable(name)
-    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-    width = round(width / (1 + wide / max(len(text), 1)))
-    if len(text) <= width:
-        return text
-    if len(text) > _MOST_LINES * width:
-        half = _MOST_LINES * width // 2 - 1
-        text = f"{text[:half]}…{text[-half:]}"
-    lines = textwrap.wrap(text, width)
-    if len(lines) > _MOST_LINES:
-        lines = [text[start : start + width] for start in range(0, len(text), width)]
-    return "\n".join(lines)
+    if len(text) > _MOST_CHARACTERS:
+        half = _MOST_CHARACTERS // 2
+        text = f"{text[:half]}…{text[1 - half :]}"
+    width = round(width * len(text) / max(sum(map(_breadth, text)), 1))
+    return text if len(text) <= width else textwrap.fill(text, width)
+
+
+def _breadth(character: str) -> float:
+    if unicodedata.east_asian_width(character) in "WF":
+        return 2
+    return 1.25 if character.isupper() else 1
 
 
 def literal(*texts: str) -> dict[str, Any]:
@@ -47,7 +46,7 @@ def literal(*texts: str) -> dict[str, Any]:
 
 
 @functools.cache
-def _characters(path: str) -> Iterable[int]:
+def _characters(path: str) -> frozenset[int]:
     return frozenset(font_manager.get_font(path).get_charmap())
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import bmsbridge
 from bmsbridge import bridge
+from bmsbridge.plots.inputs import has_theta_axis
 from bmsbridge.priors import g as g_priors
 from bmsbridge.results.cma import CMA
 from bmsbridge.results.fit import Fit
@@ -68,10 +69,13 @@ def _models(fit: Fit) -> list[str]:
         column = "" if design.weight_column is None else f" from {design.weight_column}"
         sentences.append(f"Rows had precision weights{column}.")
     groups = " and ".join(map(str, design.baseline.levels))
-    held = [f"fixed effects for {groups}" if groups else "an intercept"]
-    held += [str(name) for name in fit.covariates if name not in free]
-    listed = " and ".join(filter(None, [", ".join(held[:-1]), held[-1]]))
-    sentences.append(f"Every model held {listed}.")
+    sentences.append(
+        f"Every model had fixed effects for {groups}."
+        if groups
+        else "Every model had an intercept."
+    )
+    if always := [str(name) for name in fit.covariates if name not in free]:
+        sentences.append(f"Every model also included {', '.join(always)}.")
     if (space.term_widths > 1).any():
         sentences.append("The columns of a factor or other group entered and left together.")
     return sentences
@@ -106,6 +110,11 @@ def _priors(cma: CMA) -> list[str]:
         "We call a covariate robustly in if its posterior inclusion probability exceeds 0.5 under "
         "every such prior, and robustly out if it does so under none.",
     ]
+    if has_theta_axis(cma):
+        sentences.append(
+            "We say that the data support a θ whose marginal likelihood is at least 1/8 of the "
+            "highest."
+        )
     if space.dilution:
         sentences.append(
             "Each model's prior was multiplied by the determinant of its correlation matrix to "

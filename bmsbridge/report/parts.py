@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import matplotlib
+import matplotlib.style
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from bmsbridge.plots.canvas import offscreen
 from bmsbridge.plots.style import journal_style
@@ -62,8 +63,8 @@ def picture(draw: Callable[[], Axes], alt: str, caption: str) -> Picture:
     """A plot as an image, in which nothing can run, with its content in the address."""
     content = io.BytesIO()
     with (
+        matplotlib.style.context(["default", _SVG]),  # the caller's style may not suit the page
         journal_style(),
-        matplotlib.rc_context(_SVG),
         offscreen(_FIGURE_INCHES),
         warnings.catch_warnings(),
     ):
@@ -72,7 +73,7 @@ def picture(draw: Callable[[], Axes], alt: str, caption: str) -> Picture:
         figure = draw().get_figure(root=True)
         assert figure is not None
         unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(content, format="svg", metadata=unsigned)
+        FigureCanvasSVG(figure).print_svg(content, metadata=unsigned)  # savefig would draw twice
     source = f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
     return Picture(source, alt, caption)
 
@@ -81,7 +82,7 @@ def number(value: float, scale: float) -> str:
     """``value`` rounded at the third significant digit of ``scale``."""
     if not math.isfinite(value):
         return "–"
-    decimals = 2 - math.floor(math.log10(scale)) if 0 < scale < math.inf else 3
+    decimals = _decimals(scale)
     if -6 <= decimals <= 6:
         text = f"{value:z,.{max(decimals, 0)}f}"
     elif rounded := round(value, decimals):
@@ -91,19 +92,28 @@ def number(value: float, scale: float) -> str:
     return text.replace("-", "−")
 
 
+def _decimals(scale: float) -> int:
+    return 2 - math.floor(math.log10(scale)) if 0 < scale < math.inf else 3
+
+
+def error_text(error: float, scale: float) -> str:
+    """Nothing for an error within one in the last digit, and "unknown" if there is no estimate."""
+    if not math.isfinite(error):
+        return "unknown"
+    return number(error, scale) if error > 10.0 ** -_decimals(scale) else ""
+
+
 def numbers(
     heading: str, table: pd.DataFrame, column: str, scales: Iterable[float] | None = None
 ) -> Column:
     """A column with its Monte Carlo errors. Without ``scales`` it holds probabilities."""
     count = len(table)
     errors = table.get(f"{column}_mc_error", [0.0] * count)
-    cells = []
-    for value, error, scale in zip(
-        table[column], errors, [0.5] * count if scales is None else scales, strict=True
-    ):
-        shown = number(error, scale)
-        cells.append(Cell(number(value, scale), shown if shown.strip("0.") else ""))
-    return Column(heading, cells)
+    rows = zip(table[column], errors, [0.5] * count if scales is None else scales, strict=True)
+    return Column(
+        heading,
+        [Cell(number(value, scale), error_text(error, scale)) for value, error, scale in rows],
+    )
 
 
 def words(heading: str, texts: Iterable[str]) -> Column:

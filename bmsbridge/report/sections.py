@@ -10,7 +10,17 @@ from bmsbridge.arrays import Floats
 from bmsbridge.design import tables
 from bmsbridge.files.names import match_name
 from bmsbridge.plots import forests, inputs
-from bmsbridge.report.parts import Cell, Column, Picture, Section, Table, numbers, picture, words
+from bmsbridge.report.parts import (
+    Cell,
+    Column,
+    Picture,
+    Section,
+    Table,
+    error_text,
+    numbers,
+    picture,
+    words,
+)
 from bmsbridge.report.verdict import in_when, verdict_table
 from bmsbridge.results.cma import CMA
 from bmsbridge.results.fit import Fit
@@ -33,7 +43,8 @@ def sections(cma: CMA, new: Any) -> list[Section]:
 class _Content:
     def __init__(self, cma: CMA) -> None:
         self.cma, self.fit = cma, cma.fit
-        self.bma, self.middle = inputs.central(cma)
+        self.bma, label = inputs.central(cma)
+        self.middle = label.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
         self.terms = inputs.ranked_terms(self.bma)
         self.plotted, self.limit = None, ""
         if len(self.terms) > _MOST_PLOTTED:
@@ -102,14 +113,17 @@ class _Content:
         means, bounds = self.bma.coefficients().iloc[order], cma.coefficients().iloc[order]
         scales, intervals = means["sd"], intervals.iloc[order]
         columns = [
-            numbers(f"Mean, {self.middle}", means, "mean", scales),
+            numbers("Mean", means, "mean", scales),
             numbers("SD", means, "sd", scales),
             numbers("CMA lower", bounds, "lower", scales),
             numbers("CMA upper", bounds, "upper", scales),
             numbers("95% credible, lower", intervals, "lower", scales),
             numbers("95% credible, upper", intervals, "upper", scales),
         ]
-        caption = f"The change in {self.fit.response} for one unit of each covariate."
+        caption = (
+            f"The change in {self.fit.response} for one unit of each covariate. The mean and SD "
+            f"are from {self.middle}."
+        )
         return Section(
             "Coefficients",
             "A model without a covariate counts as a coefficient of zero. The CMA bounds are on "
@@ -123,7 +137,7 @@ class _Content:
         bounds, intervals = cma.predict(new), cma.predict_interval(new, _LEVEL)
         scales = (intervals["upper"] - intervals["lower"]) / 10
         columns = [
-            numbers(self.middle, inputs.mean_predictions(self.bma, new), "mean", scales),
+            numbers(self.middle, inputs.central_predictions(cma, new), "mean", scales),
             numbers("CMA lower", bounds, "lower", scales),
             numbers("CMA upper", bounds, "upper", scales),
             numbers("95% predictive, lower", intervals, "lower", scales),
@@ -155,11 +169,11 @@ class _Content:
             ),
         ]
         ranks = list(range(1, len(best) + 1))
-        found = "" if self.fit.exact else " found"
+        found = "" if self.fit.search.evidence.sample is None else " found"
         return Section(
             "Models",
-            f"Under {self.middle}, the mean model has {size:.1f} covariates. Over the set of "
-            f"priors that runs from {sizes['lower']:.1f} to {sizes['upper']:.1f}.",
+            f"The posterior mean number of covariates is {size:.1f} under {self.middle}, and from "
+            f"{sizes['lower']:.1f} to {sizes['upper']:.1f} over the set of priors.",
             [
                 picture(
                     lambda: plots.models(self.bma, self.plotted),
@@ -194,9 +208,9 @@ class _Content:
 def _tipping_columns(table: pd.DataFrame, theta: tuple[float, float]) -> list[Column]:
     verdicts, support = [], []
     for row in table.to_dict("records"):
-        errors = ", ".join(f"{error:.1g}" for error in row.get("flips_mc_error", ()))
+        error = error_text(max(row.get("flips_mc_error", ()), default=0), 0.5)
         verdicts.append(
-            Cell(in_when(row["above"], theta) if row["flips"] else row["verdict"], errors)
+            Cell(in_when(row["above"], theta) if row["flips"] else row["verdict"], error)
         )
         support.append(
             Cell(", ".join(f"{one:.3f}" if one >= 0.001 else "< 0.001" for one in row["support"]))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.plots import inputs
+from bmsbridge.plots.curves import longest_in_first
 from bmsbridge.plots.inputs import SUPPORTED
 from bmsbridge.results.cma import CMA, DEPENDS, ROBUSTLY_IN, ROBUSTLY_OUT
 
@@ -15,12 +16,12 @@ ALWAYS = "always included"
 OPEN, LEANS_IN, LEANS_OUT = "open", "leans in", "leans out"
 # Each group's heading and what it means, in the order of the page.
 _GROUPS = {
-    ROBUSTLY_IN: ("Robustly in", "More likely in than out under every prior."),
+    ROBUSTLY_IN: ("Robustly in", "More likely in than out under every prior in the set."),
     LEANS_IN: (
         "Depends on the prior, but the data lean to in",
         "In at every supported θ; out only under priors that the data speak against.",
     ),
-    OPEN: ("Depends on the prior, and the data leave it open", "In or out at supported θ."),
+    OPEN: ("Depends on the prior, and the data leave it open", "Supported θ give both answers."),
     DEPENDS: ("Depends on the prior", "In under some priors and out under others."),
     LEANS_OUT: (
         "Depends on the prior, but the data lean to out",
@@ -28,7 +29,8 @@ _GROUPS = {
     ),
     ROBUSTLY_OUT: (
         "Robustly out",
-        "No prior makes these more likely in than out. That is no proof that they have no effect.",
+        "No prior in the set makes these more likely in than out. That does not prove that they "
+        "have no effect.",
     ),
     ALWAYS: ("Always included", "In every model by choice, so their inclusion was not tested."),
 }
@@ -52,7 +54,9 @@ class Verdict:
 def verdict(cma: CMA) -> Verdict:
     fit, table = cma.fit, verdict_table(cma)
     kinds, context = table["verdict"].to_numpy().copy(), [_priors_in_words(cma)]
+    order = inputs.ranked_terms(inputs.central(cma)[0])
     if inputs.has_theta_axis(cma):
+        order = longest_in_first(table, order)
         curves = cma.inclusion_curve()
         theta = curves.index.to_numpy()
         supported = fit.theta_support(theta)["support"].to_numpy() >= SUPPORTED
@@ -61,13 +65,15 @@ def verdict(cma: CMA) -> Verdict:
             inside = curves.to_numpy()[supported] > 0.5
             for term in np.flatnonzero(kinds == DEPENDS):
                 kinds[term] = _leaning(inside[:, term], table["support"].iloc[term])
-    details, order = _details(cma, table), inputs.ranked_terms(inputs.central(cma)[0])
+    details = _details(cma, table)
     groups = [
         Group(kind.replace(" ", "-"), heading, meaning, members)
         for kind, (heading, meaning) in _GROUPS.items()
         if (members := [(table.index[n], details[n]) for n in order if kinds[n] == kind])
     ]
-    return Verdict(_headline(table["verdict"]), _warnings(cma, table), context, groups)
+    return Verdict(
+        _headline(table["verdict"]) + _leanings(kinds), _warnings(cma, table), context, groups
+    )
 
 
 def verdict_table(cma: CMA) -> pd.DataFrame:
@@ -80,8 +86,8 @@ def verdict_table(cma: CMA) -> pd.DataFrame:
 def in_when(above: tuple[tuple[float, float], ...], theta: tuple[float, float]) -> str:
     def stretch(start: float, end: float) -> str:
         if end == theta[1]:
-            return f"θ > {start:.3g}"
-        return f"θ < {end:.3g}" if start == theta[0] else f"{start:.3g} < θ < {end:.3g}"
+            return f"θ > {start:#.3g}"
+        return f"θ < {end:#.3g}" if start == theta[0] else f"{start:#.3g} < θ < {end:#.3g}"
 
     return "in for " + " or ".join(stretch(*ends) for ends in above)
 
@@ -128,10 +134,21 @@ def _headline(verdicts: pd.Series) -> str:
     )
 
 
+def _leanings(kinds: np.ndarray) -> str:
+    lean_in, lean_out, left = (int((kinds == kind).sum()) for kind in (LEANS_IN, LEANS_OUT, OPEN))
+    if not lean_in + lean_out:
+        return ""
+    return (
+        f" Among those, the priors that the data support put {lean_in or 'none'} in and "
+        f"{lean_out or 'none'} out, and leave {left or 'none'} open."
+    )
+
+
 def _priors_in_words(cma: CMA) -> str:
     return (
         "A covariate is “in” when its posterior probability of being in the model is above 0.5. "
-        f"That depends on θ, the same probability before seeing the data. This report covers "
+        "That depends on the prior: θ, the same probability before seeing the data. The set of "
+        "priors here is "
         f"{cma.prior}."
     )
 
@@ -153,9 +170,7 @@ def _warnings(cma: CMA, table: pd.DataFrame) -> list[str]:
     if sampling and not sampling.converged:
         warnings.append(
             f"The sampler did not converge in {sampling.draws:,} draws, so do not rely on this "
-            f"page. The Monte Carlo error of an inclusion probability reaches "
-            f"{sampling.worst_error:.2g}, and the target is {sampling.tolerance:.2g}. Fit again "
-            "with more draws."
+            "page. Fit again with more draws."
         )
     if "settled" in table and (close := int((~table["settled"]).sum())):
         warnings.append(

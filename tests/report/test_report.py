@@ -1,0 +1,272 @@
+import base64
+import dataclasses
+import subprocess
+import sys
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bmsbridge as bb
+from bmsbridge.report import page
+from bmsbridge.report.methods import methods
+from bmsbridge.report.parts import error_text, number
+from bmsbridge.report.verdict import verdict
+from tests.plots.fits import NAMES, RESPONSE, exact, native, sampled, table
+
+TITLE = "</title><script>alert(1)</script> {{ 7 * 7 }}"
+
+
+class Page(HTMLParser):
+    """The report as a tree. Parsing fails if a tag is left open."""
+
+    def __init__(self, fit, folder, **options):
+        super().__init__()
+        bb.write_report(fit, folder / "report.html", **options)
+        self.builder = ElementTree.TreeBuilder()
+        self.feed((folder / "report.html").read_text(encoding="utf-8"))
+        self.root = self.builder.close()
+
+    def handle_starttag(self, tag, attributes):
+        self.builder.start(tag, dict(attributes))
+        if tag in ("meta", "img"):
+            self.builder.end(tag)
+
+    def handle_endtag(self, tag):
+        assert self.builder.end(tag).tag == tag
+
+    def handle_data(self, data):
+        self.builder.data(data)
+
+    def section(self, name):
+        return self.root.find(f".//section[@id='{name}']")
+
+    def text(self, name):
+        return " ".join("".join(self.section(name).itertext()).split())
+
+    def table(self, name):
+        head, *rows = self.section(name).iter("tr")
+        return pd.DataFrame(
+            [[(cell.text or "").strip() for cell in row[1:]] for row in rows],
+            ["".join(row[0].itertext()) for row in rows],
+            [" ".join(cell.text.split()) for cell in head[1:]],
+        )
+
+
+def assert_rounded(cells, values):
+    """Each cell is its value to the digits shown."""
+    for cell, value in zip(cells, values, strict=True):
+        text = cell.replace("−", "-").replace(",", "")
+        digits, _, exponent = text.partition("e")
+        unit = 10.0 ** (int(exponent or 0) - len(digits.partition(".")[2]))
+        assert abs(float(text) - value) <= 0.5001 * unit + 1e-15 * abs(value)
+
+
+def assert_matches_api(report, cma, bma, new):
+    middle = report.table("inclusion").columns[0]
+    inclusion, bounds, predicted = cma.inclusion(), cma.coefficients(), cma.predict(new)
+    credible, predictive = cma.coefficient_intervals(), cma.predict_interval(new)
+    for section, columns in {
+        "inclusion": {middle: bma.inclusion()["inclusion"]}
+        | {f"CMA {end}": inclusion[end] for end in ("lower", "upper")},
+        "coefficients": {"Mean": bma.coefficients()["mean"], "SD": bma.coefficients()["sd"]}
+        | {f"CMA {end}": bounds[end] for end in ("lower", "upper")}
+        | {f"95% credible, {end}": credible[end] for end in ("lower", "upper")},
+        "predictions": {middle: bma.predict(new), "Observed": new[cma.fit.response]}
+        | {f"CMA {end}": predicted[end] for end in ("lower", "upper")}
+        | {f"95% predictive, {end}": predictive[end] for end in ("lower", "upper")},
+    }.items():
+        for heading, values in columns.items():
+            assert_rounded(report.table(section).loc[values.index.map(str), heading], values)
+    assert_rounded(report.table("models")["Probability"], bma.model_probabilities(5)["probability"])
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    return Page(exact(), tmp_path_factory.mktemp("page"), new=table().head(3), title=TITLE)
+
+
+def test_numbers_match_the_api(report):
+    assert_matches_api(report, exact().cma(), exact().bma(), table().head(3))
+    for name, row in report.table("inclusion").iterrows():
+        if row["Verdict"] != "robustly in":
+            theta = float(row["Verdict"].removeprefix("in for θ > "))
+            below, above = (exact().bma(theta + step).inclusion() for step in (-0.001, 0.001))
+            assert below["inclusion"][name] < 0.5 < above["inclusion"][name]
+
+
+def test_order_and_plain_words(report):
+    order = [section.get("id") for section in report.root.iter("section")]
+    assert order == ["verdict", "inclusion", "coefficients", "predictions", "models", "methods"]
+    assert "It is not a coverage interval" in report.text("verdict")
+    assert "Warning" not in report.text("verdict")
+    for fact in ["n = 90 rows", "g = n = 90", "θ from 0.05 to 0.95", "All 64 models", "native"]:
+        assert fact in report.text("methods")
+    assert f"bmsbridge {bb.__version__}" in report.text("methods")
+    assert "Zeugner" not in report.text("methods")
+
+
+def test_text_stays_text_and_nothing_is_fetched(report):
+    assert report.root.find(".//h1").text == report.root.find(".//title").text == TITLE
+    assert sorted(name.text for name in report.section("verdict").iter("bdi")) == sorted(NAMES)
+    assert RESPONSE in report.text("methods")
+    assert not {"script", "b", "link", "a", "iframe"} & {one.tag for one in report.root.iter()}
+    assert "url(" not in report.root.find(".//style").text
+    drawn = []
+    for image in report.root.iter("img"):
+        assert len(image.get("alt")) > 20
+        kind, content = image.get("src").split(",")
+        assert kind == "data:image/svg+xml;base64"
+        elements = list(ElementTree.fromstring(base64.b64decode(content)).iter())
+        assert not any(one.tag.endswith("script") for one in elements)
+        drawn += [one.text for one in elements if one.tag.endswith("}text")]
+    assert {*NAMES, RESPONSE} <= set(drawn)
+    assert all(header.get("scope") for header in report.root.iter("th"))
+
+
+def crime():
+    data = bb.datasets.load("uscrime")
+    return native(np.log(data.drop(columns="So")).assign(So=data["So"]), "y", always="So")
+
+
+@pytest.mark.parametrize(
+    ("make", "always", "present"),
+    [
+        (crime, "So", {"robustly-in", "leans-in", "open"}),
+        (lambda: native(table(6), always="<script>"), "<script>", {"leans-out"}),
+    ],
+)
+def test_groups_agree_with_bma_on_a_grid(make, always, present):
+    fit = make()
+    thetas = np.linspace(0.05, 0.95, 91)
+    inside = pd.DataFrame([fit.bma(theta).inclusion()["inclusion"] > 0.5 for theta in thetas])
+    supported = inside[(fit.theta_support(thetas)["support"] >= 1 / 8).to_numpy()]
+    expected = pd.Series("open", inside.columns)
+    expected[supported.all()], expected[~supported.any()] = "leans-in", "leans-out"
+    expected[inside.all()], expected[~inside.any()] = "robustly-in", "robustly-out"
+    expected[always] = "always-included"
+    found = verdict(fit.cma())
+    kinds = {name: group.kind for group in found.groups for name, _ in group.members}
+    assert kinds == expected.to_dict()
+    assert present <= set(kinds.values())
+    robust = (expected == "robustly-in").sum()
+    assert found.headline.startswith(f"Of {len(expected) - 1} candidate covariates, {robust} are")
+    assert f"leave {(expected == 'open').sum()} open" in found.headline
+    for name, detail in found.groups[0].members:
+        mean = fit.bma().coefficients()["mean"][name]
+        assert detail == ("positive mean" if mean > 0 else "negative mean")
+
+
+def test_an_interval_that_the_data_speak_against():
+    found = verdict(exact().cma((0.001, 0.01)))
+    assert "The data support none of these θ" in " ".join(found.context)
+    assert not any(group.kind.startswith("leans") for group in found.groups)
+
+
+def test_an_interval_for_each_covariate_with_a_factor_and_unknown_glyphs(tmp_path):
+    data = table().copy()
+    data["冬の降水量"] = pd.Categorical(list("abc") * 30)
+    fit = native(data)
+    cma = fit.cma({"_hidden": (0.6, 0.8)})
+    report = Page(fit, tmp_path, cma=cma, new=data.head(2))
+    assert_matches_api(report, cma, fit.bma({"_hidden": 0.7}), data.head(2))
+    assert report.table("inclusion")["Verdict"].to_dict() == cma.verdicts()["verdict"].to_dict()
+
+
+def test_sampling_that_did_not_converge_is_the_first_thing_said(tmp_path):
+    fit = native(table(10), search="sample", draws=3000, seed=7)
+    assert not fit.sampling.converged
+    cma, new = fit.cma((0.2, 0.6)), table(10).head(2)
+    report = Page(fit, tmp_path, cma=cma, new=new)
+    assert report.text("verdict").startswith("Verdict Warning. The sampler did not converge")
+    assert "3,000 draws, seed 7. The sampler did not converge" in report.text("methods")
+    assert report.section("sampling").find(".//img") is not None
+    assert "±" in report.section("inclusion").find(".//small").text
+    assert_matches_api(report, cma, fit.bma(0.4), new)
+
+
+def test_a_bound_within_monte_carlo_error_is_a_close_call():
+    fit = sampled()
+    flip = fit.cma().tipping_points()["flips"]["Температура"][0]
+    found = verdict(fit.cma((flip, 0.95)))
+    details = dict(member for group in found.groups for member in group.members)
+    assert details["Температура"].endswith("a close call")
+    assert "close call" in found.warnings[-1]
+
+
+def test_methods_state_each_choice_and_list_only_what_they_cite():
+    data = table().set_axis(list("abcdefy"), axis=1).assign(w=2.0, site=[1, 2] * 45)
+    data.loc[0, "a"] = np.nan
+    options = {"weights": "w", "fixed_effects": "site", "missing": "drop", "always": "c"}
+    options |= {"heredity": True, "dilution": 0.5, "max_size": 3, "g": "hyper=3"}
+    found = methods(native(data, "y ~ a * b + c", **options).cma())
+    for fact in [
+        "3 candidate covariates, using n = 89 rows",
+        "1 of 90 rows",
+        "weights from w",
+        "fixed effects for site",
+        "also included c.",
+        "hyper-g prior on g, a = 3 ",
+        "power 0.5",
+        "strong heredity",
+        "more than 3 covariates",
+    ]:
+        assert fact in found.paragraph
+    authors = [reference.split(",")[0] for reference in found.references]
+    assert authors == ["George", "Ley", "Liang", "Mignatti", "Zellner"]
+
+
+def test_bison_through_bms_and_then_loaded_without_r(shared_data, tmp_path):
+    data = pd.read_csv(shared_data / "yellowstone_bison_growth.csv", index_col="year")
+    fit = bb.fit(data.drop(columns="removal_next"), "growth", engine="bms")
+    report = Page(fit, tmp_path, new=data.tail(3))
+    assert_matches_api(report, fit.cma(), fit.bma(), data.tail(3))
+    assert f"BMS {bb.bridge.versions()['BMS']}" in report.text("methods")
+
+    fit.save(tmp_path / "fit.npz")
+    script = (
+        "import sys, bmsbridge as bb; bb.write_report(bb.load('fit.npz'), 'loaded.html'); "
+        "print([name for name in sys.modules if name.startswith(('rpy2', 'matplotlib.pyplot'))])"
+    )
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert run.stdout.strip() == b"[]", run.stderr
+    assert "Zeugner" in (tmp_path / "loaded.html").read_text(encoding="utf-8")
+
+
+def test_refusals_and_failures_leave_the_old_page(tmp_path, monkeypatch):
+    path, fit = tmp_path / "report.html", exact()
+    path.write_text("old")
+    for error, message, options in [
+        (TypeError, "fit must be", {"fit": fit.cma()}),
+        (TypeError, "cma must be", {"cma": fit.bma()}),
+        (ValueError, "another fit", {"cma": dataclasses.replace(fit).cma()}),
+        (ValueError, "end its name in .html", {"path": tmp_path / "data.csv"}),
+        (FileNotFoundError, "folder does not exist", {"path": tmp_path / "no" / "page.html"}),
+        (ValueError, "lacks '_hidden'", {"new": table().drop(columns="_hidden")}),
+        (ValueError, "new has 0 rows", {"new": table().head(0)}),
+        (ValueError, "new has 2,070 rows", {"new": pd.concat([table()] * 23)}),
+    ]:
+        with pytest.raises(error, match=message):
+            bb.write_report(**{"fit": fit, "path": path} | options)
+    monkeypatch.setattr(page, "sections", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        bb.write_report(fit, path)
+    assert [(one.name, one.read_text()) for one in tmp_path.iterdir()] == [("report.html", "old")]
+
+
+@given(st.floats(-1e6, 1e6), st.integers(-20, 20))
+def test_numbers_keep_three_digits_of_their_scale(ratio, power):
+    scale = 3 * 10.0**power
+    text = number(ratio * scale, scale)
+    assert abs(float(text.replace("−", "-").replace(",", "")) - ratio * scale) <= scale / 200
+
+
+def test_number_formats():
+    assert number(100000.123, 0.5) == "100,000.123"
+    assert number(-1e-9, 0.5) == "0.000"
+    assert number(-6.254e-5, 3e-5) == "−6.25e−05"
+    assert [error_text(error, 0.5) for error in (4e-4, 0.012, np.nan)] == ["", "0.012", "unknown"]
