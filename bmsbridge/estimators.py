@@ -1,0 +1,205 @@
+"""Model averaging as scikit-learn regressors."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bmsbridge import fitting
+from bmsbridge.arrays import Floats
+from bmsbridge.priors.models import Inclusion, ModelPrior
+from bmsbridge.results.fit import Fit
+
+_FEWEST_ROWS = 4
+_USUAL_THETA_RANGE = (0.01, 0.99)
+
+
+class _Averaging(RegressorMixin, BaseEstimator):
+    """What both regressors share: their input, and the search of the models."""
+
+    def _search(self, X: ArrayLike, y: ArrayLike, prior_parameters: Sequence[str]) -> Fit:
+        X, y = validate_data(
+            self, X, y, dtype=float, y_numeric=True, ensure_min_samples=_FEWEST_ROWS
+        )
+        parameters = self.get_params(deep=False)
+        options = {name: parameters[name] for name in parameters.keys() - prior_parameters}
+        options["n_jobs"] = 1 if options["n_jobs"] is None else options["n_jobs"]
+        return fitting.fit(self._named(X), y, collinear="allow", progress=False, **options)
+
+    def _named(self, X: Floats) -> pd.DataFrame | Floats:
+        names = getattr(self, "feature_names_in_", None)
+        return X if names is None else pd.DataFrame(X, columns=names, copy=False)
+
+    def _new_rows(self, X: ArrayLike) -> pd.DataFrame | Floats:
+        check_is_fitted(self, "coef_")
+        return self._named(validate_data(self, X, dtype=float, reset=False))
+
+
+class BMARegressor(_Averaging):
+    """Bayesian model averaging over every subset of the features.
+
+    Singular models have prior zero, since resampled rows often make some.
+
+    Parameters
+    ----------
+    theta, prior, expected_size, default_theta
+        The prior on the models, as in `Fit.bma`. The default is θ = 0.5.
+    always, g, engine, search, seed, heredity, max_size, dilution, tolerance, draws, theta_range
+        As in `bmsbridge.fit`. Features are named by their labels, or else by their positions.
+    n_jobs
+        Cores for the native engine. As elsewhere in scikit-learn, None is one and -1 is all.
+
+    Attributes
+    ----------
+    coef_ : (n_features,)
+        Posterior means.
+    intercept_ : float
+    inclusion_ : (n_features,)
+        Posterior inclusion probabilities.
+    fit_ : Fit
+    bma_ : BMA
+    n_features_in_, feature_names_in_
+        As usual in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        *,
+        theta: float | Mapping[Any, float] | None = None,
+        prior: ModelPrior | Inclusion | None = None,
+        expected_size: float | None = None,
+        default_theta: float | None = None,
+        always: Hashable | Sequence[Hashable] = (),
+        g: str | float = "UIP",
+        engine: str = "auto",
+        search: str = "auto",
+        seed: int = 0,
+        heredity: bool = False,
+        max_size: int | None = None,
+        dilution: float = 0.0,
+        tolerance: float | None = None,
+        draws: int | None = None,
+        theta_range: tuple[float, float] = _USUAL_THETA_RANGE,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.theta = theta
+        self.prior = prior
+        self.expected_size = expected_size
+        self.default_theta = default_theta
+        self.always = always
+        self.g = g
+        self.engine = engine
+        self.search = search
+        self.seed = seed
+        self.heredity = heredity
+        self.max_size = max_size
+        self.dilution = dilution
+        self.tolerance = tolerance
+        self.draws = draws
+        self.theta_range = theta_range
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Weigh the models for (n_samples, n_features) numbers ``X`` and the response ``y``."""
+        names = ("theta", "prior", "expected_size", "default_theta")
+        fit = self._search(X, y, names)
+        self.fit_, self.bma_ = fit, fit.bma(**{name: getattr(self, name) for name in names})
+        coefficients = self.bma_.coefficients()
+        self.coef_ = coefficients["mean"].to_numpy(copy=True)
+        self.inclusion_ = coefficients["inclusion"].to_numpy(copy=True)
+        self.intercept_ = float(self.bma_.intercept()["mean"])
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The posterior mean response, (n_samples,)."""
+        new = self._new_rows(X)
+        return self.bma_.predict(new).to_numpy(copy=True)
+
+
+class CMARegressor(_Averaging):
+    """Credal model averaging: bounds on the posterior mean over a set of priors on the models.
+
+    The parameters are `BMARegressor`'s, apart from these.
+
+    Parameters
+    ----------
+    theta, expected_size, default_theta
+        The set of priors, as in `Fit.cma`. The default is θ from 0.05 to 0.95.
+
+    Attributes
+    ----------
+    coef_ : (n_features,)
+        The centres of ``coef_bounds_``. Bounds are not linear in the features, so `predict`
+        differs from ``X @ coef_ + intercept_``.
+    intercept_ : float
+        The centre of the intercept's bounds.
+    coef_bounds_, inclusion_bounds_ : (n_features, 2)
+        The lowest and highest posterior mean, and inclusion probability.
+    fit_ : Fit
+    cma_ : CMA
+    n_features_in_, feature_names_in_
+        As usual in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        *,
+        theta: Sequence[float] | Mapping[Any, Any] | None = None,
+        expected_size: Sequence[float] | None = None,
+        default_theta: Sequence[float] | float | None = None,
+        always: Hashable | Sequence[Hashable] = (),
+        g: str | float = "UIP",
+        engine: str = "auto",
+        search: str = "auto",
+        seed: int = 0,
+        heredity: bool = False,
+        max_size: int | None = None,
+        dilution: float = 0.0,
+        tolerance: float | None = None,
+        draws: int | None = None,
+        theta_range: tuple[float, float] = _USUAL_THETA_RANGE,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.theta = theta
+        self.expected_size = expected_size
+        self.default_theta = default_theta
+        self.always = always
+        self.g = g
+        self.engine = engine
+        self.search = search
+        self.seed = seed
+        self.heredity = heredity
+        self.max_size = max_size
+        self.dilution = dilution
+        self.tolerance = tolerance
+        self.draws = draws
+        self.theta_range = theta_range
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Weigh the models for (n_samples, n_features) numbers ``X`` and the response ``y``."""
+        names = ("theta", "expected_size", "default_theta")
+        fit = self._search(X, y, names)
+        self.fit_, self.cma_ = fit, fit.cma(**{name: getattr(self, name) for name in names})
+        self.coef_bounds_ = _bounds(self.cma_.coefficients())
+        self.inclusion_bounds_ = _bounds(self.cma_.inclusion())
+        self.coef_ = self.coef_bounds_.mean(axis=1)
+        self.intercept_ = float(self.cma_.intercept()["center"])
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The centre of `predict_bounds`, (n_samples,)."""
+        return self.predict_bounds(X).mean(axis=1)
+
+    def predict_bounds(self, X: ArrayLike) -> Floats:
+        """The lowest and highest posterior mean response, (n_samples, 2). No coverage interval."""
+        new = self._new_rows(X)
+        return _bounds(self.cma_.predict(new))
+
+
+def _bounds(result: pd.DataFrame) -> Floats:
+    return np.column_stack([result["lower"], result["upper"]])
