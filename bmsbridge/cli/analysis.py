@@ -89,7 +89,8 @@ def predict(
     _check_intervals(intervals, predicting=True)
     arguments = sources.prior_arguments(priors)
     if not sources.is_fit(saved):
-        bb.load(saved)  # which says what is wrong with it
+        problem = "is not a saved fit" if Path(saved).exists() else "does not exist"
+        raise ValueError(f"{saved} {problem}. Make one with: bmsbridge fit FILE --save SAVED")
     fitted = sources.open_fit(saved, Reading(), Columns(name=name), Searching(), priors)
     new = sources.read_new(new_file, reading, row_label, fitted=fitted)
     from bmsbridge.cli.results import write_results

@@ -10,9 +10,11 @@ import typer
 
 import bmsbridge as bb
 from bmsbridge.cli import analysis
+from bmsbridge.cli.census import census
 from bmsbridge.cli.doctor import doctor
 from bmsbridge.cli.messages import with_flags
 from bmsbridge.cli.output import tell
+from bmsbridge.cli.replicate_cma import replicate_cma
 
 app = typer.Typer(
     add_completion=False,
@@ -24,7 +26,9 @@ replicate_app = typer.Typer(help="Run a paper's experiments again.", no_args_is_
 app.command()(analysis.fit)
 app.command()(analysis.predict)
 app.command()(analysis.report)
+app.command()(census)
 app.command()(doctor)
+replicate_app.command("cma")(replicate_cma)
 app.add_typer(replicate_app, name="replicate")
 
 

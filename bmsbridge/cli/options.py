@@ -9,6 +9,9 @@ A command takes a group as one parameter, under `with_groups`::
         output.write({"summary": frame.describe()})
 """
 
+# `option` makes a field, which the linter cannot see.
+# ruff: noqa: RUF009
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -59,8 +62,8 @@ class Columns:
     fixed_effects: list[str] | None = option("An intercept for each of its labels.", "COLUMN")
     weights: str | None = option("Precision weights.", "COLUMN")
     row_label: str | None = option("Names the rows, and is no covariate.", "COLUMN")
-    missing: Literal["error", "drop"] | None = option("Rows with gaps. Default: error.")
-    collinear: Literal["error", "allow"] | None = option("Dependent columns. Default: error.")
+    missing: Literal["error", "drop"] | None = option("On gaps: error (default) or drop.", "RULE")
+    collinear: Literal["error", "allow"] | None = option("error (default) or allow.", "RULE")
     name: str | None = option("Which fit in an .RData file.", "NAME", "--object")
 
 
@@ -72,8 +75,10 @@ class Searching:
     heredity: bool | None = option("An interaction only beside its parts.")
     max_size: int | None = option("The most covariates in a model.", "N")
     dilution: float | None = option("Power of the correlation determinant.", "POWER")
-    engine: Literal["auto", "bms", "native"] | None = option("Default: auto.")
-    search: Literal["auto", "enumerate", "sample"] | None = option("Default: auto.")
+    engine: Literal["auto", "bms", "native"] | None = option("auto, bms or native.", "NAME")
+    search: Literal["auto", "enumerate", "sample"] | None = option(
+        "auto, enumerate or sample.", "KIND"
+    )
     seed: int | None = option("For sampling. Default: 0.", "N")
     tolerance: float | None = option("Sample down to this Monte Carlo error.", "ERROR")
     draws: int | None = option("Or stop after about this many draws.", "N")
@@ -99,7 +104,9 @@ class Intervals:
     """The arguments of `predict_interval` and `coefficient_intervals`."""
 
     level: float | None = option("Add credible intervals, such as 0.95.", "P")
-    kind: Literal["observation", "mean"] | None = option("What a prediction's interval covers.")
+    kind: Literal["observation", "mean"] | None = option(
+        "Cover an observation (default) or the mean.", "KIND"
+    )
 
 
 TableFile = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]

@@ -76,7 +76,7 @@ class Output:
     """Where results go, and in what form."""
 
     format: Literal["table", "csv", "json", "latex", "markdown"] | None = option(
-        "Default: table, or what the suffix of --out says."
+        "table (default), csv, json, latex or markdown.", "FORMAT"
     )
     out: str | None = option("Write to a .txt, .csv, .json, .tex, .md or .xlsx file.", "FILE")
 

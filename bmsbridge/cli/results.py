@@ -68,10 +68,7 @@ def _middle(cma: CMA) -> BMA:
 
 def _covariates(cma: CMA, summary: pd.DataFrame, level: float | None, form: str) -> pd.DataFrame:
     """A row for each column of the regression, the likeliest first."""
-    if form == "table":
-        table = summary.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else cell)
-    else:
-        table = _in_full(cma).reindex(summary.index)
+    table = summary if form == "table" else _in_full(cma).reindex(summary.index)
     if form in ("latex", "markdown"):
         table = table.filter(regex="^(inclusion|coefficient)(_lower|_upper)?$")
         table.columns = summary.columns[:-1]
@@ -79,6 +76,8 @@ def _covariates(cma: CMA, summary: pd.DataFrame, level: float | None, form: str)
     if level is not None:
         for name, column in _interval(cma.coefficient_intervals(level), form).items():
             table[name if form in _FOR_PROGRAMS else tuple(str(name).split("_", 1))] = column
+    if form == "table":
+        return table.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else cell)
     return table
 
 

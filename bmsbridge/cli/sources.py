@@ -39,7 +39,7 @@ def open_fit(
     """Fit a table, or take up a saved fit."""
     arguments = given(searching)
     if searching.g is not None:
-        arguments["g"] = _number_or_name(searching.g)
+        arguments["g"] = number_or_name(searching.g)
     if searching.search == "enumerate" and searching.theta_range:
         raise ValueError("Leave out --theta-range: it is for --search sample.")
     if columns.covariates and columns.exclude:
@@ -57,7 +57,8 @@ def open_fit(
     if _is_from_r(file):
         fit = _from_bms(file, columns, arguments)
     else:
-        fit = _from_table(file, reading, columns, arguments)
+        frame, roles = read_columns(file, reading, columns)
+        fit = bb.fit(frame, **roles, **arguments)
     if fit.exact and (
         unused := [flag for name, flag in _SAMPLING.items() if name in given(searching)]
     ):
@@ -65,7 +66,7 @@ def open_fit(
     return fit
 
 
-def _number_or_name(text: str) -> float | str:
+def number_or_name(text: str) -> float | str:
     try:
         return float(text)
     except ValueError:
@@ -87,9 +88,10 @@ def _from_bms(file: str, columns: Columns, arguments: dict[str, Any]) -> "bb.Fit
     return bb.from_bms(file, **_roles(columns), **arguments)
 
 
-def _from_table(
-    file: str, reading: Reading, columns: Columns, arguments: dict[str, Any]
-) -> "bb.Fit":
+def read_columns(
+    file: str, reading: Reading, columns: Columns
+) -> tuple["pd.DataFrame", dict[str, Any]]:
+    """The table without the columns set aside, and the arguments that give the rest their parts."""
     from bmsbridge.design.tables import find, find_all
 
     if columns.name is not None:
@@ -108,7 +110,7 @@ def _from_table(
         for name in value if isinstance(value, list) else [value]:
             if (column := match_name(name, known)) in removed:
                 raise ValueError(f"{removed[column]} takes {column!r} out of a fit that uses it.")
-    return bb.fit(frame.drop(columns=list(removed)), **roles, **arguments)
+    return frame.drop(columns=list(removed)), roles
 
 
 def _roles(columns: Columns) -> dict[str, Any]:
@@ -145,7 +147,7 @@ def prior_arguments(priors: Priors) -> dict[str, Any]:
         checks.interval(name, arguments[name], 0, float("inf") if name == "expected_size" else 1)
     for text in arguments.pop("theta_for", ()):
         name, _, written = text.rpartition("=")
-        ends = [_number_or_name(end) for end in written.split(":")]
+        ends = [number_or_name(end) for end in written.split(":")]
         if not name or len(ends) > 2 or any(isinstance(end, str) for end in ends):
             raise ValueError(f"Write --theta-for {text!r} as NAME=0.6:0.9, or NAME=0.6.")
         if name in arguments.setdefault("theta", {}):
@@ -168,7 +170,7 @@ def read_new(
     text: Sequence[str] = (),
     fitted: "bb.Fit | None" = None,
 ) -> "pd.DataFrame":
-    """Rows to predict. Columns in ``text``, or whose ``fitted`` levels are text, stay as written."""
+    """Rows to predict. Columns in ``text``, or with ``fitted`` levels of text, stay as written."""
     from bmsbridge.design.tables import find
 
     used: list[Hashable] = []
