@@ -57,7 +57,7 @@ def run_batches(
 def _as_finished(
     waiting: list[tuple[int, Batch]], n_jobs: int | None
 ) -> Iterator[tuple[int, list[Row]]]:
-    """With ``n_jobs=None``, work here until the rest looks long enough to repay starting workers."""
+    """With ``n_jobs=None``, work here until the rest looks long enough to start workers."""
     warm = False
     while waiting and n_jobs is None:
         started = time.perf_counter()

@@ -243,7 +243,7 @@ def comparison_claims(first: Resamples, second: Resamples, real: Resamples) -> l
         extra_correlation,
         low=0,
     )
-    return alike.check("Figure 2", second) + larger.check("Figure 3", real)
+    return alike.check("Figure 2, both rows", second) + larger.check("Figure 3", real)
 
 
 def pooled_claims(grid: pd.DataFrame) -> list[Claim]:

@@ -252,7 +252,7 @@ def _training_sizes(sizes: Any, rows: int, k: int, fewest: int) -> list[int]:
     largest = max(min(10 * k, most, rows - rows // 5), smallest)
     start = max(smallest, k // 2) if k <= largest else smallest
     step = max(1, -(-(largest - start) // _SIZES))
-    # Even steps that land on n = k where they can, and at least one size below it.
+    # Even steps that land on n = k where they can.
     anchor = k if start <= k <= largest else start
     even = [n for n in range(start, largest + 1) if (n - anchor) % step == 0]
-    return even if even[0] < k or start >= k else [start, *even]
+    return [start, *even] if even[0] - start > 1 or start < k == even[0] else even

@@ -151,11 +151,11 @@ def search_notes(experiments: pd.DataFrame) -> tuple[str, ...]:
         notes.append("BMS cannot fit singular designs accurately, and is kept to 15 covariates.")
     sampled = experiments[~experiments["exact"]]
     if len(sampled):
+        short = len(sampled) - sampled["converged"].sum()
+        error = (sampled["bound_mc_error"] / sampled["length"]).median()
         notes.append(
-            f"{len(sampled):,} were sampled, of which {(~sampled['converged'].astype(bool)).sum():,}"
-            " did not converge. The Monte Carlo error of a bound is "
-            f"{(sampled['bound_mc_error'] / sampled['length']).median():.1%} of the interval's "
-            "length at the median."
+            f"{len(sampled):,} were sampled, of which {short:,} did not converge. At the median a "
+            f"bound's Monte Carlo error is {error:.1%} of the interval's length."
         )
     return tuple(notes)
 

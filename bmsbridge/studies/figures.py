@@ -1,21 +1,20 @@
 """The paper's figures, and an overview of the whole grid."""
 
+import textwrap
 from collections.abc import Mapping
-from typing import Any
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, MaxNLocator
+from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullFormatter
 
 import bmsbridge as bb
 from bmsbridge.plots import style
 from bmsbridge.studies.experiment import summarise
 
 _SIZE_LABEL = "Training size $n$"
-_LENGTH_LABEL = "Mean length / SD of $y$"
 _POINTS = {
     "point_at_centre": (0, "--", style.BLACK, "Point at $y_c$"),
     "point_at_minus_r": (-1, "-.", style.VERMILION, "Point at $y_c - r$"),
@@ -54,23 +53,24 @@ def error_shape_figure(curves: pd.DataFrame) -> Figure:
 @style.journal_style()
 def study_figure(studies: Mapping[str, pd.DataFrame], k: int) -> Figure:
     """A row of three panels for each titled study, as in Figures 2 and 3."""
-    figure = Figure(figsize=(style.PAGE_WIDTH, 0.4 + 2.4 * len(studies)), layout="constrained")
+    figure = Figure(figsize=(style.PAGE_WIDTH, 0.3 + 2.7 * len(studies)), layout="constrained")
     rows = figure.subfigures(len(studies), squeeze=False)[:, 0]
     letters = iter("abcdef")
     for row, (title, experiments) in zip(rows, studies.items(), strict=True):
-        row.suptitle(title, fontsize=9, parse_math=False, wrap=True)
+        row.suptitle(textwrap.fill(title, 100), fontsize=9, parse_math=False)
         panels, means = row.subplots(1, 3, sharex=True), summarise(experiments)
         sizes = means["n"].to_numpy()
-        gap = np.diff(sizes).min() if len(sizes) > 1 else 1
-        _draw_lengths(panels[0], experiments, 0.65 * gap)
+        gap = np.median(np.diff(sizes)) if len(sizes) > 1 else 1
+        _draw_lengths(panels[0], experiments, 0.5 * gap)
         _draw_correlations(panels[1], means)
-        _draw_errors(panels[2], means, 0.1 * gap)
+        _draw_errors(panels[2], means, 0.12 * gap)
         for panel in panels:
             panel.set(title=f"({next(letters)})", xlabel=_SIZE_LABEL)
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
             if sizes[0] < k <= sizes[-1]:
                 panel.axvline(k, color=style.GREY, linestyle=":", linewidth=0.8, zorder=0)
-                panel.text(k, 1.01, "$n = k$", transform=panel.get_xaxis_transform(), **_ABOVE)
+                top = panel.get_xaxis_transform()
+                panel.text(k, 1, " $n = k$", transform=top, va="top", c=style.GREY, size=8)
     # With rows alike, the same heights mean the same values.
     for panel, above in zip(figure.axes[3:], figure.axes, strict=False):
         panel.sharey(above)
@@ -78,12 +78,8 @@ def study_figure(studies: Mapping[str, pd.DataFrame], k: int) -> Figure:
     for panel in figure.axes[::3]:
         panel.set_ylim(bottom=0)
     handles = figure.axes[2].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside lower center", ncols=5, **_TIGHT_LEGEND)
+    figure.legend(*handles, loc="outside lower center", ncols=5, columnspacing=1, handletextpad=0.1)
     return figure
-
-
-_ABOVE: dict[str, Any] = {"ha": "center", "va": "bottom", "color": style.GREY, "fontsize": 8}
-_TIGHT_LEGEND: dict[str, Any] = {"columnspacing": 1.0, "handletextpad": 0.1}
 
 
 def _draw_lengths(axes: Axes, experiments: pd.DataFrame, width: float) -> None:
@@ -100,7 +96,7 @@ def _draw_lengths(axes: Axes, experiments: pd.DataFrame, width: float) -> None:
         medianprops={"color": style.BLUE, "linewidth": 1.4},
         flierprops={"markersize": 2.5, "markeredgewidth": 0.5},
     )
-    axes.set_ylabel(_LENGTH_LABEL)
+    axes.set_ylabel("Mean length / SD of $y$")
 
 
 def _draw_correlations(axes: Axes, means: pd.DataFrame) -> None:
@@ -117,6 +113,16 @@ def _draw_errors(axes: Axes, means: pd.DataFrame, step: float) -> None:
         at = means["n"] + place * step
         axes.plot(at, means[name], marker, color=colour, ms=3, markeredgewidth=0.7, label=label)
     axes.set_ylabel("Error / variance of $y$")
+    _log_scale(axes)
+
+
+def _log_scale(axes: Axes) -> None:
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    marks = (1, 2, 5) if high > 5 * low else (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8)
+    axes.yaxis.set_major_locator(LogLocator(subs=marks if high < 1000 * low else (1,)))
+    axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 @style.journal_style()
@@ -134,8 +140,7 @@ def grid_figure(means: pd.DataFrame) -> Figure:
     )
     colours = matplotlib.colormaps["viridis"]
     for column, ((k, snr), part) in zip(panels.T, columns, strict=True):
-        column[0].set(title=f"$k$ = {k}, snr = {snr:g}", yscale="log")
-        column[0].yaxis.set_major_formatter(FormatStrFormatter("%g"))
+        column[0].set_title(f"$k$ = {k}, snr = {snr:g}")
         column[-1].set_xlabel(_SIZE_LABEL)
         for panel, level in zip(column[1:], (0, 1, 1), strict=True):
             panel.axhline(level, color=style.GREY, linewidth=0.6)
@@ -144,6 +149,7 @@ def grid_figure(means: pd.DataFrame) -> Figure:
                 panel.plot(
                     line["n"], values[line.index], c=colours(theta), lw=0.9, label=f"{theta:g}"
                 )
+    _log_scale(panels[0, 0])
     for panel, label in zip(panels[:, 0], shown, strict=True):
         panel.set_ylabel(label)
     handles = panels[0, 0].get_legend_handles_labels()

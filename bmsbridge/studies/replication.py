@@ -1,6 +1,5 @@
 """Redoing sections 3.1 to 5 of the paper, and writing what was found."""
 
-import dataclasses
 import os
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -47,16 +46,16 @@ class Replication(Printable):
     notes: tuple[str, ...]
 
     def summary(self) -> Summary:
-        verdicts = self.claims.pivot_table(
-            "verdict", "claim", "source", aggfunc="first", fill_value="", sort=False
+        verdicts = pd.crosstab(self.claims["claim"], self.claims["verdict"].to_numpy()).reindex(
+            index=self.claims["claim"].unique(), columns=["holds", "unclear", "fails"], fill_value=0
         )
-        counts = self.claims["verdict"].value_counts()
+        counts = verdicts.sum()
         return Summary(
             ("Credal model averaging (Mignatti, Corani and Rizzoli), replicated", *self.notes),
-            verdicts[self.claims["source"].unique()].rename_axis(columns=None),
+            verdicts.rename_axis(columns=None),
             (
-                f"Of {len(self.claims)} checks, {counts.get('holds', 0)} hold, "
-                f"{counts.get('fails', 0)} fail and {counts.get('unclear', 0)} are unclear at two "
+                f"Of {len(self.claims)} checks, {counts['holds']} hold, "
+                f"{counts['fails']} fail and {counts['unclear']} are unclear at two "
                 "standard errors.",
             ),
         )
@@ -112,7 +111,7 @@ def replicate_cma(
         `evaluate`'s ``covariates``, ``always``, ``categorical``, ``missing``, ``sizes``, ``title``.
     """
     method = Method(engine, g, theta, bma_theta, repetitions, test_points, tolerance, seed)
-    options = dataclasses.asdict(method) | {"n_jobs": n_jobs, "progress": progress}
+    options: dict[str, Any] = dict(vars(method), n_jobs=n_jobs, progress=progress)
     full = checks.flag("full", full)
     if data is None:
         data, response = datasets.load("mtcars"), "mpg" if response is None else response
@@ -157,7 +156,7 @@ def replicate_cma(
         output.save_figure(folder, "figure2", figures.study_figure(titled, _K), generated)
         output.save_table(folder, "figure2_by_size", summarise(generated, SETTING))
         output.save_claims(folder, claims)
-        output.save_provenance(folder, **real.settings() | {"full": full, "notes": notes})
+        output.save_provenance(folder, **dict(real.settings(), full=full, notes=notes))
     return Replication(claims_table(claims), generated, real, grid, notes)
 
 
@@ -172,7 +171,5 @@ def _report_grid(
         output.save_table(folder, "experiments", grid)
         output.save_table(folder, "claims", by_setting)
         output.save_table(folder, "monte_carlo", monte_carlo_errors(grid))
-        output.save_provenance(
-            folder, **settings | {"data": "generated", "notes": search_notes(grid)}
-        )
+        output.save_provenance(folder, **dict(settings, data="generated", notes=search_notes(grid)))
     return [*cma_claims.pooled_claims(grid), cma_claims.similarity_claim(by_setting, figure_2)]
