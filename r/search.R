@@ -1,10 +1,10 @@
 # Drive BMS::bms through its hooks for custom samplers and priors.
 #
 # `data` is a small matrix, response first, with the cross-products of the user's table. BMS needs
-# the true number of rows only in its g-prior, which is therefore built here.
+# the true number of rows and the total sum of squares only in its g-prior, which is built here.
 
-constant_g <- function(g, rows, data) {
-  BMS:::.gprior.constg.init(g = g, N = rows, K = ncol(data) - 1, yty = sum(data[, 1]^2))
+constant_g <- function(g, rows, total) {
+  BMS:::.gprior.constg.init(g = g, N = rows, K = NA, yty = total)
 }
 
 run_bms <- function(data, start, steps, sampler, g_prior, log_prior, full_ols) {
@@ -24,10 +24,10 @@ run_bms <- function(data, start, steps, sampler, g_prior, log_prior, full_ols) {
 
 # Fit each model, a logical column of `present`. BMS's own store of models takes quadratic time,
 # so its results are recorded as its g-prior computes them.
-fit_listed <- function(data, rows, g, present) {
+fit_listed <- function(data, rows, g, total, present) {
   count <- ncol(present)
   columns <- seq_len(nrow(present))
-  g_prior <- constant_g(g, rows, data)
+  g_prior <- constant_g(g, rows, total)
   posterior <- g_prior$lprobcalc$lprob.all
   recorded <- vector("list", count)
   model <- 1L
@@ -62,7 +62,7 @@ fit_listed <- function(data, rows, g, present) {
 #
 # `term_of` gives each column's term, `terms + 1` if it is always in and `terms + 2` if never.
 # `requires` has a row (term, parent) for each rule of heredity.
-run_chain <- function(data, rows, g, term_of, requires, most_columns, size_log_weights,
+run_chain <- function(data, rows, g, total, term_of, requires, most_columns, size_log_weights,
                       term_log_weights, dilution, start, steps, seed, swaps) {
   terms <- length(start)
   columns <- seq_along(term_of)
@@ -118,6 +118,6 @@ run_chain <- function(data, rows, g, term_of, requires, most_columns, size_log_w
   # BMS's quick updates move one column at a time.
   grouped <- anyDuplicated(term_of[term_of <= terms]) > 0
   log_prior <- function(...) proposed_weight
-  run_bms(data, start_draw, steps + 1, sampler, constant_g(g, rows, data), log_prior, grouped)
+  run_bms(data, start_draw, steps + 1, sampler, constant_g(g, rows, total), log_prior, grouped)
   visited[, -1, drop = FALSE]
 }

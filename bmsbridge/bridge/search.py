@@ -1,5 +1,6 @@
 """Run BMS on a model space: fit a list of models, or sample with one of its chains."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,8 @@ def fit_listed(space: ModelSpace, g: float, included: Flags) -> ListedFits:
 
     # The response has length one, which makes the null model's log likelihood zero.
     by_column = map(spread, ["coefficients", "inverse_diagonal", "mean", "square"])
-    return ListedFits(found["log_likelihood"], found["residual"], *by_column)
+    residual = np.maximum(found["residual"] - _margin(g), 0)
+    return ListedFits(found["log_likelihood"], residual, *by_column)
 
 
 def run_chain(
@@ -105,10 +107,23 @@ def _padding(space: ModelSpace) -> int:
     return max(_FEWEST_COLUMNS - space.n_columns, 0)
 
 
+def _margin(g: float) -> float:
+    """Added to every residual, because BMS stops when rounding makes one negative."""
+    return 0.5 / (1 + g)
+
+
 def _regression(space: ModelSpace, g: float) -> dict[str, Any]:
     """A few centred rows, response first, with the cross-products of the whole table."""
     session.require("BMS")
     width = len(space.factor)
     factor = np.eye(width + _padding(space))
     factor[:width, :width] = np.roll(space.factor, 1, axis=1)
-    return {"data": helmert(len(factor) + 1).T @ factor, "rows": space.dof + 1, "g": g}
+    # No covariate reaches this row, so lengthening the response here changes no coefficient.
+    factor[width - 1, 0] = math.sqrt(space.factor[-1, -1] ** 2 + _margin(g))
+    return {
+        "data": helmert(len(factor) + 1).T @ factor,
+        "rows": space.dof + 1,
+        "g": g,
+        # The g-prior depends only on total + g × residual, so this takes the margin out again.
+        "total": 1 - g * _margin(g),
+    }

@@ -53,12 +53,11 @@ def obstacle(problem: Problem) -> str | None:
     space = problem.space
     if not space.factor.any(axis=0).all():
         return "a column is constant"
-    if gram_error(problem) <= LARGEST_ERROR < space.factor[-1, -1] ** 2:
+    if gram_error(problem) <= LARGEST_ERROR:
         return None
     suspects = space.all_models()[::-1] if space.listable else _large_models(space)
     for batch in _batches(suspects):
-        fitted = least_squares(space, batch)
-        error = _worst_error(problem, fitted)
+        error = _worst_error(problem, least_squares(space, batch))
         if math.isinf(error):
             return "some models are singular, because their columns are linearly dependent"
         if error > LARGEST_ERROR:
@@ -66,9 +65,6 @@ def obstacle(problem: Problem) -> str | None:
                 "the columns are so nearly dependent, or the fit so nearly perfect, that a log "
                 f"marginal likelihood could be off by {error:.0e}"
             )
-        # BMS stops when rounding makes a residual negative.
-        if (fitted.residual < 1e-14 * (1 + np.square(fitted.coefficients).sum(axis=1))).any():
-            return "some models fit the response exactly"
     return None
 
 

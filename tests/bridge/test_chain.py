@@ -64,6 +64,13 @@ def test_seeds_work_within_one_second():
     assert not np.array_equal(first, other)
 
 
+def test_a_perfect_fit_does_not_stop_the_chain():
+    values = simulated(20, 6, noise=0).to_numpy()
+    space = problem_of(values[:, 1:], values[:, 0]).space
+    visited = bridge.run_chain(space, 20.0, np.zeros(7), np.ones(6, dtype=bool), 1000, 0)
+    assert visited[:, :2].mean() > 0.99
+
+
 def test_an_illegal_start_is_refused():
     space = problem_of(*arrays(5, 4)).space
     with pytest.raises(ValueError, match="legal model"):

@@ -161,6 +161,18 @@ def test_dependent_columns_are_an_obstacle(rows, columns, gap, reason):
     assert reason in bms.obstacle(problem_of(x, y))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_perfect_fit_works_under_constant_g(seed):
+    x, y = arrays(simulated(20, 5, seed, noise=0))
+    assert_matches(models_of(problem_of(x, y)), brute_force(x, y, 20), x, y)
+
+
+@pytest.mark.parametrize("g", [1e-12, 1e12, 1e90])
+def test_extreme_g(g):
+    x, y = arrays(simulated(20, 3))
+    assert_matches(models_of(problem_of(x, y, g)), brute_force(x, y, g), x, y)
+
+
 def test_an_obstacle_stops_the_engine():
     x, y = arrays(simulated(30, 3, noise=1e-7))
     assert bms.obstacle(problem_of(x, y)) is None
