@@ -20,7 +20,6 @@ from bmsbridge.studies.claims import claims_table
 from bmsbridge.studies.cma_claims import Resamples, study_claims
 from bmsbridge.studies.experiment import (
     FEWEST_TEST_POINTS,
-    TOLERANCE,
     Method,
     Row,
     distinct,
@@ -169,7 +168,7 @@ def evaluate(
     bma_theta: float = 0.5,
     repetitions: int = 30,
     test_points: int = 100,
-    tolerance: float = TOLERANCE,
+    draws: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -190,10 +189,10 @@ def evaluate(
         it, as far as that leaves a fifth of the rows for testing.
     title
         What to call the table in the figure.
-    engine, g, theta, bma_theta, repetitions, test_points, tolerance, seed, n_jobs, progress
+    engine, g, theta, bma_theta, repetitions, test_points, draws, seed, n_jobs, progress
         As in `replicate_cma`.
     """
-    method = Method(engine, g, theta, bma_theta, repetitions, test_points, tolerance, seed)
+    method = Method(engine, g, theta, bma_theta, repetitions, test_points, draws, seed)
     frame = tables.as_frame(data, "data")
     if np.ndim(response) or ("~" in str(response) and response not in frame):
         raise ValueError(
@@ -207,7 +206,7 @@ def evaluate(
         covariates,
         always,
         g,
-        "native" if engine == "native" else "auto",
+        method.fitting_engine,
         seed=seed,
         categorical=categorical,
         missing=missing,

@@ -1,5 +1,6 @@
 """One experiment: fit on training rows, then score BMA and CMA on test rows."""
 
+import functools
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -28,9 +29,10 @@ MEASURES = (
     "outside",
 )
 FEWEST_TEST_POINTS = 5
-# Enough for the Monte Carlo error to be small beside the spread between repetitions.
-TOLERANCE = 0.02
 _MOST_ENUMERATED = 22
+# For each covariate. With n < 2k a few nearly saturated models hold most of the evidence, and are
+# hard to find. Sampling to a tolerance would spend minutes on one such fit.
+_DRAWS, _DRAWS_FOR_FEW_ROWS = 150, 2000
 _MOST_REPETITIONS = 10_000
 # In SDs of the response. Lengths below this are rounding, and differ between engines.
 _NO_LENGTH = 1e-9
@@ -46,7 +48,7 @@ class Method:
     bma_theta: float
     repetitions: int
     test_points: int
-    tolerance: float
+    draws: int | None
     seed: int
 
     def __post_init__(self) -> None:
@@ -61,11 +63,16 @@ class Method:
             "bma_theta": checks.number("bma_theta", self.bma_theta, low, high),
             "repetitions": checks.whole_number("repetitions", self.repetitions, 3),
             "test_points": checks.whole_number("test_points", self.test_points, FEWEST_TEST_POINTS),
-            "tolerance": checks.number("tolerance", self.tolerance, 0, 1, strict=True),
+            "draws": None if self.draws is None else checks.whole_number("draws", self.draws, 1),
             "seed": checks.whole_number("seed", self.seed),
         }
         checks.number("repetitions", self.repetitions, 3, _MOST_REPETITIONS)
         vars(self).update(plain)
+
+    @property
+    def fitting_engine(self) -> str:
+        """BMS cannot fit singular models or many covariates; "auto" uses it for all the rest."""
+        return "native" if self.engine == "native" else "auto"
 
     def seed_for(self, *place: int) -> int:
         """A seed that depends on an experiment's place in the study, not on who runs it or when."""
@@ -73,22 +80,29 @@ class Method:
 
     def fit(self, training: pd.DataFrame, seed: int, **options: Any) -> "bb.Fit":
         """Regress the first column on the others."""
-        free = training.shape[1] - 1 - len(options.get("always", ()))
-        sampled = {"search": "sample", "tolerance": self.tolerance, "theta_range": self.theta}
-        search: dict[str, Any] = sampled if free > _MOST_ENUMERATED else {"search": "enumerate"}
-        return bb.fit(
+        search = functools.partial(
+            bb.fit,
             training,
             training.columns[0],
             g=self.g,
-            # BMS cannot fit singular models or many covariates; "auto" uses it for all the rest.
-            engine="native" if self.engine == "native" else "auto",
+            engine=self.fitting_engine,
             seed=seed,
             collinear="allow",
             n_jobs=1,
             progress=False,
-            **search,
             **options,
         )
+        free = training.shape[1] - 1 - len(options.get("always", ()))
+        if free <= _MOST_ENUMERATED:
+            return search(search="enumerate")
+        draws = self.draws or free * (_DRAWS_FOR_FEW_ROWS if len(training) < 2 * free else _DRAWS)
+        # More draws, only for the rare search that did not reach both ends of the interval.
+        for times in (1, 4, 16, 64):
+            fit = search(search="sample", draws=times * draws, theta_range=self.theta)
+            low, high = fit.sampling.theta_range if fit.sampling else (0, 1)
+            if low <= self.theta[0] and self.theta[1] <= high:
+                break
+        return fit
 
     def score(self, fit: "bb.Fit", rows: pd.DataFrame) -> Row:
         """The `MEASURES`, on those of the ``rows`` that follow the ones that were fitted."""
@@ -104,7 +118,7 @@ class Method:
         if fit.sampling is not None:
             errors = bounds["lower_mc_error"].to_numpy() + bounds["upper_mc_error"].to_numpy()
             row["bound_mc_error"] = float(errors.mean() / 2 / scale)
-            row["converged"] = bool(fit.sampling.converged)
+            row["draws"] = int(fit.sampling.draws)
         return row
 
 
@@ -151,11 +165,10 @@ def search_notes(experiments: pd.DataFrame) -> tuple[str, ...]:
         notes.append("BMS cannot fit singular designs accurately, and is kept to 15 covariates.")
     sampled = experiments[~experiments["exact"]]
     if len(sampled):
-        short = len(sampled) - sampled["converged"].sum()
-        error = (sampled["bound_mc_error"] / sampled["length"]).median()
+        error = sampled["bound_mc_error"] / sampled["length"]
         notes.append(
-            f"{len(sampled):,} were sampled, of which {short:,} did not converge. At the median a "
-            f"bound's Monte Carlo error is {error:.1%} of the interval's length."
+            f"{len(sampled):,} were sampled. A bound's Monte Carlo error is {error.median():.1%} "
+            f"of the interval's length at the median, and {error.max():.1%} at most."
         )
     return tuple(notes)
 

@@ -14,7 +14,7 @@ from bmsbridge.studies import cma_claims, figures, output
 from bmsbridge.studies.claims import Claim, claims_table
 from bmsbridge.studies.cma_claims import Resamples, study_claims
 from bmsbridge.studies.evaluation import Evaluation, evaluate
-from bmsbridge.studies.experiment import TOLERANCE, Method, search_notes, summarise
+from bmsbridge.studies.experiment import Method, search_notes, summarise
 from bmsbridge.studies.simulation import SETTING, monte_carlo_errors, simulate_grid
 
 # Figure 2's setting.
@@ -73,7 +73,7 @@ def replicate_cma(
     bma_theta: float = 0.5,
     repetitions: int = 30,
     test_points: int = 100,
-    tolerance: float = TOLERANCE,
+    draws: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -99,8 +99,9 @@ def replicate_cma(
         CMA's interval, and BMA's value within it.
     repetitions, test_points
         Experiments at each training size, and rows on which each is scored.
-    tolerance
-        Above 22 covariates models are sampled, until inclusion probabilities have this error.
+    draws
+        For each fit of more than 22 covariates, whose models are sampled. The default is 150 for
+        each covariate, or 2,000 for each where n < 2k.
     seed
         The results depend on this, and not on ``n_jobs``.
     n_jobs
@@ -110,7 +111,7 @@ def replicate_cma(
     **table_options
         `evaluate`'s ``covariates``, ``always``, ``categorical``, ``missing``, ``sizes``, ``title``.
     """
-    method = Method(engine, g, theta, bma_theta, repetitions, test_points, tolerance, seed)
+    method = Method(engine, g, theta, bma_theta, repetitions, test_points, draws, seed)
     options: dict[str, Any] = dict(vars(method), n_jobs=n_jobs, progress=progress)
     full = checks.flag("full", full)
     if data is None:

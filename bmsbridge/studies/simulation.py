@@ -10,7 +10,7 @@ import pandas as pd
 
 from bmsbridge import checks, datasets
 from bmsbridge.studies.batches import run_batches
-from bmsbridge.studies.experiment import MEASURES, TOLERANCE, Method, Row, distinct
+from bmsbridge.studies.experiment import MEASURES, Method, Row, distinct
 from bmsbridge.studies.output import output_folder
 
 SETTING = ["k", "snr", "generating_theta"]
@@ -68,7 +68,7 @@ def simulate_grid(
     bma_theta: float = 0.5,
     repetitions: int = 30,
     test_points: int = 100,
-    tolerance: float = TOLERANCE,
+    draws: int | None = None,
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
@@ -87,7 +87,7 @@ def simulate_grid(
         The training sizes, as multiples of the number of covariates.
     checkpoint
         A folder that keeps finished cells, from which the same call resumes.
-    engine, g, theta, bma_theta, repetitions, test_points, tolerance, seed, n_jobs, progress
+    engine, g, theta, bma_theta, repetitions, test_points, draws, seed, n_jobs, progress
         As in `replicate_cma`.
 
     Returns
@@ -95,7 +95,7 @@ def simulate_grid(
     pandas.DataFrame
         A row for each repetition, with its setting and the measures that `Evaluation` lists.
     """
-    method = Method(engine, g, theta, bma_theta, repetitions, test_points, tolerance, seed)
+    method = Method(engine, g, theta, bma_theta, repetitions, test_points, draws, seed)
     settings = itertools.product(
         [checks.whole_number("covariates", k, 1) for k in distinct("covariates", covariates)],
         [checks.number("snr", value, 0) for value in distinct("snr", snr)],

@@ -25,7 +25,7 @@ def serial():
 
 
 def test_measures_agree_with_brute_force():
-    method = Method("native", "BRIC", (0.05, 0.95), 0.5, 3, 100, 0.02, 0)
+    method = Method("native", "BRIC", (0.05, 0.95), 0.5, 3, 100, None, 0)
     cell = simulation.Cell(method, k=6, snr=0.15, generating_theta=0.5, n=12)
     table = cell.table(1).to_numpy()
     y, x = table[:, 0], table[:, 1:]
@@ -158,7 +158,7 @@ def test_sampled_cells_state_their_monte_carlo_error():
     assert not grid["exact"].any()
     assert 0 < errors.loc["length", "mc_error"] < 0.05 * grid["length"].mean()
     assert errors.loc["length", "repetition_sd"] == pytest.approx(grid["length"].std())
-    assert "3 were sampled, of which 0 did not converge" in search_notes(grid)[-1]
+    assert "3 were sampled" in search_notes(grid)[-1]
 
 
 @pytest.mark.parametrize(
