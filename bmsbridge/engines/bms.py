@@ -53,7 +53,9 @@ def obstacle(problem: Problem) -> str | None:
     space = problem.space
     if not space.factor.any(axis=0).all():
         return "a column is constant"
-    if gram_error(problem) <= LARGEST_ERROR:
+    # No model loses more to BMS's inverse than the one with every column.
+    everything = least_squares(space, np.ones((1, space.n_terms), dtype=bool))
+    if gram_error(problem) + _worst_error(problem, everything) <= LARGEST_ERROR:
         return None
     suspects = space.all_models()[::-1] if space.listable else _large_models(space)
     for batch in _batches(suspects):
@@ -98,14 +100,21 @@ def _fit(problem: Problem, included: Flags) -> ModelFits:
 
 
 def _worst_error(problem: Problem, fitted: LeastSquares) -> float:
-    """`gram_error`'s estimate, from these models' own coefficients and residuals."""
+    """The largest error to expect in BMS's log marginal likelihood of any of these models.
+
+    BMS loses what `gram_error` describes, and often more: it finds the residual as 1 − c′Vc, from
+    the correlations c with the response and an explicit inverse V, whose large entries cancel.
+    """
     if np.isinf(fitted.log_determinant).any():
         return math.inf
     space, g = problem.space, problem.g
+    correlations = np.abs(space.factor[:, -1] @ space.factor[:, :-1])
+    cancelled = np.square(np.sqrt(fitted.inverse_diagonal) @ correlations)
+    from_gram = math.sqrt(space.max_columns + 1) * (1 + np.square(fitted.coefficients).sum(axis=1))
     floor = 1 / max(g.value, 1e-100) if g.kind == CONSTANT else 1e-100
-    sensitivity = (1 + np.square(fitted.coefficients).sum(axis=1)) / (fitted.residual + floor)
-    errors = space.dof / 2 * sensitivity + fitted.inverse_diagonal.sum(axis=1)
-    return math.ulp(1.0) * math.sqrt(space.max_columns + 1) * float(errors.max())
+    errors = space.dof / 2 * (from_gram + cancelled) / (fitted.residual + floor)
+    errors += fitted.inverse_diagonal.sum(axis=1)
+    return math.ulp(1.0) * float(errors.max())
 
 
 def _large_models(space: ModelSpace) -> Flags:

@@ -181,6 +181,23 @@ def test_an_obstacle_stops_the_engine():
     assert bms.obstacle(problem_of(x * [1, 0, 1], y)) == "a column is constant"
 
 
+def test_what_has_no_obstacle_is_accurate():
+    """Against Householder steps, on designs to either side of the limit."""
+    rng = np.random.default_rng(0)
+    errors = []
+    for seed in range(150):
+        rows, columns = rng.choice([6, 8, 50, 1000]), rng.integers(3, 7)
+        noise, gap = 10 ** rng.uniform([-4, -6], 0)
+        data = simulated(rows, columns, seed, noise, correlation=1 - gap)
+        problem = problem_of(*arrays(data), rng.choice(["UIP", "RIC", "EBL"]))
+        if bms.obstacle(problem) is None:
+            models = models_of(problem)
+            accurate = fit_models(problem, models.included)
+            errors.append(np.abs(models.log_bayes_factor - accurate.log_bayes_factor).max())
+    assert 50 < len(errors) < 130
+    assert max(errors) < bms.LARGEST_ERROR
+
+
 def test_a_dependency_that_no_legal_model_holds_is_harmless():
     x, y = arrays(simulated(30, 3))
     x = np.column_stack([x, x.sum(axis=1)])
