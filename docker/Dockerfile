@@ -23,10 +23,11 @@ ENV PATH=/opt/bmsbridge/bin:$PATH \
     MPLCONFIGDIR=/var/cache/bmsbridge/matplotlib
 
 COPY . /usr/src/bmsbridge
+# pip gets a PATH without R, or else rpy2's build would look for R's development tools.
 RUN --mount=type=bind,from=wheels,target=/wheels \
     if ls /wheels/*.whl >/dev/null 2>&1; then export PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels; fi \
     && python3 -m venv /opt/bmsbridge \
-    && pip install --no-cache-dir /usr/src/bmsbridge
+    && PATH=/opt/bmsbridge/bin pip install --no-cache-dir /usr/src/bmsbridge
 
 # numba checks its cache against each source file's exact time, and image layers drop fractions
 # of a second.
