@@ -82,6 +82,7 @@ def sample_mixture(
     chains: int,
     draws: int | None,
     rng: np.random.Generator,
+    progress: bool,
 ) -> Posterior:
     """Keep ``draws`` sweeps a chain or, if that is None, lengthen the chains until they agree.
 
@@ -95,11 +96,11 @@ def sample_mixture(
     with ThreadPoolExecutor(min(chains, cpu_count())) as pool:
         while True:
             stride = max(kept // _G_DRAWS_A_CHAIN, 1)
-            _run_to(pool, runners, kept // 4, stride)
+            _run_to(pool, runners, kept // 4, stride, progress)
             for chain in runners:
                 chain.latent[:] = 0
             latent_from = runners[0].sweeps
-            _run_to(pool, runners, kept + kept // 4, stride)
+            _run_to(pool, runners, kept + kept // 4, stride, progress)
             latent = np.mean([chain.latent for chain in runners], axis=0)
             latent /= ties * (runners[0].sweeps - latent_from)
             posterior = _collect(runners, kept, latent)
@@ -112,10 +113,13 @@ def sample_mixture(
             kept *= 2
 
 
-def _run_to(pool: ThreadPoolExecutor, runners: list[_Chain], sweeps: int, stride: int) -> None:
+def _run_to(
+    pool: ThreadPoolExecutor, runners: list[_Chain], sweeps: int, stride: int, show: bool
+) -> None:
     """Advance in short spells, between which progress shows and Ctrl-C is heard."""
     first = runners[0]
-    with progress_bar(f"Sampling to {sweeps:,} sweeps a chain", sweeps, done=first.sweeps) as done:
+    label = f"Sampling to {sweeps:,} sweeps a chain"
+    with progress_bar(label, sweeps, done=first.sweeps, show=show) as done:
         while first.sweeps < sweeps:
             affordable = _WORK_BETWEEN_UPDATES * first.sweeps / first.work
             calls = max(math.ceil(min(sweeps - first.sweeps, affordable) / stride), 1)

@@ -209,6 +209,7 @@ def fit_counts(
     chains: int = 4,
     draws: int | None = None,
     seed: int = 0,
+    progress: bool = True,
 ) -> CountFit:
     """Fit y_i ~ Poisson(exp θ_i), with the θ_i drawn from a distribution G.
 
@@ -225,8 +226,11 @@ def fit_counts(
         Draws kept from each chain. By default the mixture runs until its chains agree, and the
         other models, whose draws are independent, make 5,000.
     seed : int
+    progress : bool
+        Whether a long run reports on standard error.
     """
     checks.one_of("model", model, MODELS)
+    checks.flag("progress", progress)
     counts = as_counts(y)
     prior = CountPrior() if prior is None else prior
     if not isinstance(prior, CountPrior):
@@ -242,7 +246,7 @@ def fit_counts(
         # numba takes a while to import, and only this model needs it.
         from bmsbridge.price.counts.chains import sample_mixture
 
-        posterior = sample_mixture(values, ties, prior, chains, draws, rng)
+        posterior = sample_mixture(values, ties, prior, chains, draws, rng, progress)
     else:
         sample = sample_prep if model == "prep" else sample_poisson
         posterior = sample(values, ties, prior, (chains, draws or _DIRECT_DRAWS), rng)

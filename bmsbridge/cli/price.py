@@ -1,0 +1,261 @@
+"""The price of model uncertainty, on a column of a file, and the replication of the talk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+import bmsbridge as bb
+from bmsbridge import checks
+from bmsbridge.cli.groups import Group, given, option, refuse, with_groups
+from bmsbridge.cli.options import OutputOptions, Pair, Reading, ReadOptions, TableFile
+from bmsbridge.cli.output import Output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+price_app = typer.Typer(help="What it costs to admit doubt about a model.", no_args_is_help=True)
+
+Column = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Needed if the table has several.")
+]
+Level = Annotated[float, typer.Option(metavar="P", help="Of intervals and bands.")]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What is known of the shape of the errors."""
+
+    shape: float | None = option("A known k or β.", "X")
+    shape_range: Pair | None = option("Or a range on which it is uniform.", "LO HI")
+
+
+@dataclass(frozen=True)
+class CountPriors:
+    """The parts of `price.CountPrior`."""
+
+    mu: Pair | None = option("Normal prior for μ. Default: 0 10.", "MEAN SD")
+    sigma: Pair | None = option("Half-t prior for σ. Default: 4 1.", "DF SCALE")
+    variance: Pair | None = option("Or an inverse-gamma prior for σ².", "SHAPE SCALE")
+    alpha: Pair | None = option("Gamma prior for α. Default: 2 0.5.", "SHAPE RATE")
+
+    def prior(self) -> "bb.price.CountPrior":
+        if self.sigma and self.variance:
+            raise ValueError("Give either --sigma or --variance, not both.")
+        kinds = {
+            "mu": ("mu", bb.price.Normal),
+            "sigma": ("sigma", bb.price.HalfT),
+            "variance": ("sigma", bb.price.InverseGamma),
+            "alpha": ("alpha", bb.price.Gamma),
+        }
+        parts = {kinds[name][0]: kinds[name][1](*pair) for name, pair in given(self).items()}
+        return bb.price.CountPrior(**parts)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Arguments of `price.fit_counts`."""
+
+    chains: int | None = option("Default: 4.", "N")
+    draws: int | None = option("A chain. Default: until the chains agree.", "N")
+    seed: int | None = option("Default: 0.", "N")
+
+
+@price_app.command()
+@with_groups
+def location(
+    file: TableFile,
+    column: Column = None,
+    family: Annotated[
+        Literal["gaussian", "t", "power-exponential"] | None,
+        typer.Option(help="One family of errors, with its maximum likelihood. Default: all."),
+    ] = None,
+    level: Level = 0.9,
+    *,
+    known: Annotated[Shape, Group("Shape of the errors")],
+    reading: ReadOptions,
+    output: OutputOptions,
+) -> None:
+    """The centre of some measurements, under Gaussian, t and power-exponential errors."""
+    output.check(inputs=[file])
+    if family in (None, "gaussian"):
+        refuse(known, "a shape goes with --family t or --family power-exponential")
+    if len(given(known)) > 1:
+        raise ValueError("Give either --shape or --shape-range, not both.")
+    y = _column(reading.read(file), column, "--column")
+    if family is None:
+        tables = {"posterior": bb.price.compare_errors(y, level)}
+    else:
+        fit = bb.price.location_posterior(y, family, shape=known.shape_range or known.shape)
+        # The estimate is over all shapes, so it would not go with a restricted posterior.
+        tables = {} if given(known) else {"likelihood": bb.price.maximum_likelihood(y, family)}
+        tables["posterior"] = fit.summary(level).to_frame().T.rename_axis("family")
+    output.write(
+        tables,
+        heading=[f"The centre of {y.name}: {len(y):,} values, {100 * level:g}% intervals."],
+        closing=[
+            "sd_ratio is the SD over the Gaussian's, and equivalent_n the sample size at which a "
+            "Gaussian analysis would be as precise. between and within split the variance."
+        ],
+    )
+
+
+@price_app.command()
+@with_groups
+def counts(
+    file: TableFile,
+    column: Column = None,
+    model: Annotated[
+        Literal["poisson", "prep", "mixture"] | None, typer.Option(help="Default: all three.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Says which of two arms a row is in.")
+    ] = None,
+    control: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The control arm's label in --group.")
+    ] = None,
+    table: Annotated[
+        Literal["summary", "band", "predictive", "latent"],
+        typer.Option(help="E(y), the band for G, predictive probabilities or each row's θ."),
+    ] = "summary",
+    level: Level = 0.9,
+    *,
+    priors: Annotated[CountPriors, Group("Priors")],
+    sampling: Annotated[Sampling, Group("Sampling")],
+    reading: ReadOptions,
+    output: OutputOptions,
+) -> None:
+    """Counts under the Poisson, random-effects Poisson and Dirichlet-process mixture models."""
+    import pandas as pd
+
+    from bmsbridge.price.counts.fit import MODELS
+
+    output.check(inputs=[file])
+    checks.number("level", level, 0, 1, strict=True)
+    if control is not None and group is None:
+        raise ValueError("--control names a label in the column --group. Give that too.")
+    if priors.alpha and model not in (None, "mixture"):
+        raise ValueError("Leave out --alpha: only the mixture has an α.")
+    options = given(sampling) | {"prior": priors.prior()}
+    frame = reading.read(file, [] if group is None else [group])
+    models = [model] if model else list(MODELS)
+    if group is None:
+        y = _column(frame, column, "--column")
+        fits = {name: bb.price.fit_counts(y, name, **options) for name in models}
+        tables = {
+            table: pd.concat({m: _table(fits[m], table, level) for m in fits}, names=["model"])
+        }
+        converged = all(fit.converged for fit in fits.values())
+    else:
+        labels = _column(frame, group, "--group")
+        y = _column(frame.drop(columns=[labels.name]), column, "--column")
+        arms = _arms(y, labels, control)
+        pairs = {name: bb.price.fit_two_samples(*arms, name, **options) for name in models}
+        by_arm = {
+            (name, arm): _table(getattr(pair, arm), table, level)
+            for name, pair in pairs.items()
+            for arm in ("control", "treatment")
+        }
+        tables = {table: pd.concat(by_arm, names=["model", "arm"])}
+        if table == "summary":
+            effects = {name: pair.effect(level) for name, pair in pairs.items()}
+            tables["effect"] = pd.concat(effects, names=["model", "effect"])  # type: ignore[index]
+        converged = all(pair.converged for pair in pairs.values())
+    if table == "summary":
+        tables[table] = tables[table].droplevel(-1)
+    output.write(
+        {name: rows.reset_index(rows.index.names[1:]) for name, rows in tables.items()},
+        heading=[f"Counts in {y.name}: {len(y):,} rows, {100 * level:g}% intervals."],
+        closing=[] if converged else ["The chains do not yet agree. Raise --draws."],
+        facts={"converged": converged},
+    )
+
+
+def _table(fit: "bb.price.CountFit", table: str, level: float) -> "pd.DataFrame":
+    import pandas as pd
+
+    if table == "band":
+        return fit.band(level).table
+    if table == "latent":
+        return fit.latent_means().to_frame()
+    if table == "predictive":
+        largest = fit.counts.max()
+        values = pd.RangeIndex(0, largest + 1, 1 + largest // 1000, name="count")
+        columns = {
+            "prior": fit.prior_predictive().pmf(values),
+            "posterior": fit.predictive().pmf(values),
+            "posterior_at_most": fit.predictive().cdf(values),
+        }
+        return pd.DataFrame(columns, values)
+    band, diagnostics = fit.band(level), fit.diagnostics()
+    row = fit.mean(level).add_prefix("mean_").drop("mean_width").to_dict()
+    row |= {"band_area": band.area, "band_max_width": band.max_width}
+    return pd.DataFrame([row | {"r_hat": diagnostics.r_hat.max(), "ess": diagnostics.ess.min()}])
+
+
+def _column(frame: "pd.DataFrame", name: str | None, flag: str) -> "pd.Series":
+    from bmsbridge.design.tables import find
+
+    if name is not None:
+        return frame[find(name, frame.columns, flag)]
+    if frame.shape[1] != 1:
+        raise ValueError(f"Name a column with {flag}. Choose from {checks.listing(frame.columns)}.")
+    return frame.iloc[:, 0]
+
+
+def _arms(y: "pd.Series", labels: "pd.Series", control: str | None) -> list["pd.Series"]:
+    from bmsbridge.design.tables import find
+
+    if labels.isna().any():
+        row = labels.index[labels.isna()][0]
+        raise ValueError(f"{labels.name!r} is missing in row {row}. Give each row its arm.")
+    known = labels.unique().tolist()
+    if len(known) != 2:
+        raise ValueError(
+            f"--group needs two labels, but {labels.name!r} has {checks.listing(known)}."
+        )
+    if control is None:
+        raise ValueError(
+            f"Name the control arm with --control. Choose from {checks.listing(known)}."
+        )
+    is_control = labels == find(control, known, "--control")
+    return [y[is_control], y[~is_control]]
+
+
+def replicate_price(
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder to write to.")],
+    nb10: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The NB10 weighings, micrograms below 10 g.")
+    ] = None,
+    column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Their column, if that is not plain.")
+    ] = None,
+    data_sets: Annotated[int, typer.Option(metavar="N", help="Simulated at each size.")] = 12,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the simulations.")] = 0,
+) -> None:
+    """Every table and figure of Draper's talk, and a verdict on each of its claims."""
+    from bmsbridge.price.replication.run import writes
+
+    weighings: Any = None
+    if nb10 is not None:
+        source = Path(nb10).expanduser().resolve()
+        if source.parent == Path(out).expanduser().resolve() and writes(source.name):
+            raise ValueError(f"The results could overwrite {nb10}. Choose another --out.")
+        frame = Reading().read(nb10)
+        if column is None:
+            # A column that only numbers the rows is not the weighings.
+            order = list(range(1, len(frame) + 1))
+            frame = frame.loc[:, [values.tolist() != order for _, values in frame.items()]]
+        weighings = _column(frame, column, "--column")
+    elif column is not None:
+        raise ValueError("--column names a column of --nb10. Give that too.")
+    claims = bb.price.replicate(out, weighings, data_sets=data_sets, seed=seed)
+    tally = ", ".join(f"{verdict}: {n}" for verdict, n in claims.verdict.value_counts().items())
+    doubtful = claims[claims.verdict != "holds"].set_index("claim")
+    Output().write(
+        {"claims": doubtful[["measured", "standard_error", "verdict"]]},
+        heading=[f"{len(claims)} claims checked ({tally}). Those that do not hold:"],
+        closing=[f"All claims, tables and figures are in {out}."]
+        + (["NB10 was left out. Give its weighings with --nb10."] if nb10 is None else []),
+    )
