@@ -1,6 +1,7 @@
 """Taking the tables that callers bring, and reading checked columns from them."""
 
 import numbers
+import unicodedata
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -171,7 +172,8 @@ def _plain(value: Any) -> Level:
     value = value.item() if isinstance(value, np.number | np.bool_) else value
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    return value if isinstance(value, bool | int | float) else str(value)
+    # An accented letter is the same level whether it was saved as one character or as two.
+    return value if isinstance(value, int | float) else unicodedata.normalize("NFC", str(value))
 
 
 def levels_of(column: pd.Series) -> tuple[Level, ...]:
