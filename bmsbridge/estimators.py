@@ -11,24 +11,24 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bmsbridge import fitting
 from bmsbridge.arrays import Floats
+from bmsbridge.evidence.problem import RunOptions
 from bmsbridge.priors.models import Inclusion, ModelPrior
 from bmsbridge.results.fit import Fit
 
 _FEWEST_ROWS = 4
-_USUAL_THETA_RANGE = (0.01, 0.99)
 
 
 class _Averaging(RegressorMixin, BaseEstimator):
     """What both regressors share: their input, and the search of the models."""
 
     def _search(self, X: ArrayLike, y: ArrayLike, prior_parameters: Sequence[str]) -> Fit:
-        X, y = validate_data(
+        values, y = validate_data(
             self, X, y, dtype=float, y_numeric=True, ensure_min_samples=_FEWEST_ROWS
         )
         parameters = self.get_params(deep=False)
         options = {name: parameters[name] for name in parameters.keys() - prior_parameters}
         options["n_jobs"] = 1 if options["n_jobs"] is None else options["n_jobs"]
-        return fitting.fit(self._named(X), y, collinear="allow", progress=False, **options)
+        return fitting.fit(self._named(values), y, collinear="allow", progress=False, **options)
 
     def _named(self, X: Floats) -> pd.DataFrame | Floats:
         names = getattr(self, "feature_names_in_", None)
@@ -83,7 +83,7 @@ class BMARegressor(_Averaging):
         dilution: float = 0.0,
         tolerance: float | None = None,
         draws: int | None = None,
-        theta_range: tuple[float, float] = _USUAL_THETA_RANGE,
+        theta_range: tuple[float, float] = RunOptions.theta_range,
         n_jobs: int | None = None,
     ) -> None:
         self.theta = theta
@@ -161,7 +161,7 @@ class CMARegressor(_Averaging):
         dilution: float = 0.0,
         tolerance: float | None = None,
         draws: int | None = None,
-        theta_range: tuple[float, float] = _USUAL_THETA_RANGE,
+        theta_range: tuple[float, float] = RunOptions.theta_range,
         n_jobs: int | None = None,
     ) -> None:
         self.theta = theta

@@ -53,9 +53,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    root = typer.main.get_command(app)
-    flags = _flags(root, ["fit"]) | _flags(root, words)
+    flags: dict[str, str] = {}
     try:
+        root = typer.main.get_command(app)
+        flags = _flags(root, ["fit"]) | _flags(root, words)
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: tell(
                 f"Warning: {with_flags(str(text), flags)}"
@@ -65,6 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if message := error.format_message():  # empty when help was shown instead
             tell(f"Error: {' '.join(message.split())}")
         return error.exit_code
+    except KeyboardInterrupt:
+        return 130
     except MemoryError:
         tell("Error: There is not enough memory. Use fewer rows or covariates.")
     except (ValueError, TypeError, OSError) as error:

@@ -37,7 +37,8 @@ def refuse(options: Any, reason: str, *, but: tuple[str, ...] = ()) -> None:
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each `Group` parameter as its options, and hand the command the dataclass."""
-    parameters, groups = [], {}
+    parameters: list[inspect.Parameter] = []
+    groups = {}
     for name, parameter in inspect.signature(command).parameters.items():
         group = getattr(parameter.annotation, "__metadata__", [None])[0]
         if isinstance(group, Group):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 
 _PHRASES = {
-    "a theta={...} dict": "--theta-for",
     "Convert it with pandas.to_numeric.": "Store it as numbers, and leave it out of --text-column.",
     "make the column a pandas Categorical with that level first": "name it so that it sorts first",
     "either draws or tolerance": "either --draws or --tolerance",
@@ -36,6 +35,7 @@ def with_flags(message: str, flags: Mapping[str, str]) -> str:
         bare = re.fullmatch(r"""['"]([\w=.]+)['"]""", value)
         return f"{flag} {bare[1] if bare else value}"
 
+    message = re.sub("^theta: ", "theta_for: ", message)  # said of a name in the dict
     for python, typed in _PHRASES.items():
         message = message.replace(python, typed)
     return _PIECES.sub(translate, message)

@@ -43,8 +43,9 @@ class Reading:
         """The table, with rows numbered from 1 unless it names them."""
         import pandas as pd
 
-        text_columns = [*(self.text_columns or ()), *also_text]
-        frame = bb.read_table(file, **given(self) | {"text_columns": text_columns})
+        arguments = given(self)
+        arguments["text_columns"] = [*(self.text_columns or ()), *also_text]
+        frame = bb.read_table(file, **arguments)
         if frame.index.equals(pd.RangeIndex(len(frame))) and frame.index.name is None:
             frame.index += 1
         return frame.rename_axis("row") if frame.index.names == [None] else frame

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _R_SUFFIXES = (".rds", ".rdata", ".rda")
 _REFIT = ("g", "max_size", "dilution", "engine")
 _SAMPLING = {"draws": "--draws", "tolerance": "--tolerance", "theta_range": "--theta-range"}
-_USUAL_THETA_RANGE = (0.01, 0.99)
 
 
 def is_fit(file: str) -> bool:
@@ -52,7 +51,9 @@ def open_fit(
             refuse(searching, settled, but=_REFIT)
             return bb.load(file).refit(**arguments)
     if priors.theta and not searching.theta_range:
-        low, high = _USUAL_THETA_RANGE
+        from bmsbridge.evidence.problem import RunOptions
+
+        low, high = RunOptions.theta_range
         arguments["theta_range"] = min(priors.theta[0], low), max(priors.theta[1], high)
     if _is_from_r(file):
         fit = _from_bms(file, columns, arguments)

@@ -60,6 +60,7 @@ def test_refused_before_the_search(data, refusal, no_search, typed, words):
         ("fit data.csv", "Name the response with --response. Choose from 'y', 'a'"),
         ("fit data.csv --response z", "--response: there is no 'z'"),
         ("fit - --response y --predict -", "Standard input holds one table"),
+        (f"{FIT} --theta-for e=0.5", "--theta-for: there is no 'e'"),
         (f"{FIT} --g best", "--g best is not a g-prior"),
         (f"{FIT} --max-size 0", "--max-size must be at least 1"),
         (f"{FIT} --jobs 0", "--jobs must be"),

@@ -174,6 +174,14 @@ def test_labels_and_excluded_columns_may_hold_anything(data, results):
         assert found["predictions"].index.tolist() == labels
 
 
+def test_an_accent_may_be_saved_in_either_form(data, results):
+    clean = data.assign(site=["north", "s\u00fcd"] * 20)
+    mixed = data.assign(site=["north", "su\u0308d", "north", "s\u00fcd"] * 10)
+    mixed.to_csv("data.csv", index=False)
+    cma = bb.fit(clean, "y", engine="native", categorical="site").cma()
+    assert_same(results(f"{FIT} --categorical site --predict data.csv"), cma, clean)
+
+
 def test_a_saved_fit_predicts_and_refits(data, run, results):
     data["plot"] = ["007", "07"] * 20
     data.to_csv("data.csv", index=False)
