@@ -14,6 +14,7 @@ from bmsbridge.cli.census import census
 from bmsbridge.cli.doctor import doctor
 from bmsbridge.cli.messages import with_flags
 from bmsbridge.cli.output import tell
+from bmsbridge.cli.price import price_app, replicate_price
 from bmsbridge.cli.replicate_cma import replicate_cma
 
 app = typer.Typer(
@@ -29,6 +30,8 @@ app.command()(analysis.report)
 app.command()(census)
 app.command()(doctor)
 replicate_app.command("cma")(replicate_cma)
+replicate_app.command("price")(replicate_price)
+app.add_typer(price_app, name="price")
 app.add_typer(replicate_app, name="replicate")
 
 
