@@ -1,5 +1,7 @@
 """The commands, and the one place where a mistake becomes a line on standard error."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -54,6 +56,10 @@ def _top_level(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. ``arguments`` default to the process's own."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        # Collecting among the libraries' own objects is a good part of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     flags: dict[str, str] = {}
