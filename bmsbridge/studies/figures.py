@@ -60,10 +60,10 @@ def study_figure(studies: Mapping[str, pd.DataFrame], k: int) -> Figure:
         row.suptitle(textwrap.fill(title, 100), fontsize=9, parse_math=False)
         panels, means = row.subplots(1, 3, sharex=True), summarise(experiments)
         sizes = means["n"].to_numpy()
-        gap = np.median(np.diff(sizes)) if len(sizes) > 1 else 1
-        _draw_lengths(panels[0], experiments, 0.5 * gap)
+        gap = min(np.diff(sizes), default=1)
+        _draw_lengths(panels[0], experiments, 0.7 * gap)
         _draw_correlations(panels[1], means)
-        _draw_errors(panels[2], means, 0.12 * gap)
+        _draw_errors(panels[2], means, 0.13 * gap)
         for panel in panels:
             panel.set(title=f"({next(letters)})", xlabel=_SIZE_LABEL)
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
