@@ -7,7 +7,7 @@ import numpy as np
 
 from bmsbridge import bridge
 from bmsbridge.arrays import Flags
-from bmsbridge.design.space import MOST_LISTED_MODELS, ModelSpace
+from bmsbridge.design.space import ModelSpace
 from bmsbridge.evidence.conditioning import gram_error
 from bmsbridge.evidence.least_squares import LeastSquares, least_squares
 from bmsbridge.evidence.models import ModelFits, fit_models
@@ -28,7 +28,8 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
     if not space.listable:
         raise ValueError(
             f"BMS cannot enumerate {space.model_count:,} models; the limit is "
-            f'{MOST_LISTED_MODELS:,}. Use engine="native", or search="sample".'
+            f"{MOST_LISTED_MODELS:,}, or fewer with many columns. "
+            'Use engine="native", or search="sample".'
         )
     if reason := obstacle(problem):
         raise ValueError(f'BMS cannot fit this accurately: {reason}. Use engine="native".')
