@@ -53,7 +53,7 @@ def fit_models(problem: Problem, included: Flags, fitted: LeastSquares | None = 
     log_prior_weight[~singular] += space.dilution * fitted.log_determinant[~singular]
     log_prior_weight[singular] = -np.inf
     variance = np.square(fitted.coefficients)
-    variance *= np.maximum(square - mean**2, 0)[:, None]
+    variance *= shrinkage.variance(mean, square)[:, None]
     variance += covariance_scale[:, None] * fitted.inverse_diagonal
     return ModelFits(
         included,

@@ -135,6 +135,12 @@ def evaluate(prior: Shrinkage, columns: Integers, residuals: Floats) -> Floats:
     return values
 
 
+def variance(mean: Floats, square: Floats) -> Floats:
+    """Var(s) from E[s] and E[s²]. Rounding left in it would swamp a near-perfect fit's SDs."""
+    difference = square - mean**2
+    return np.where(difference > 1e-14, difference, 0)
+
+
 def posterior_nodes(
     prior: Shrinkage, columns: Integers, residuals: Floats
 ) -> tuple[Floats, Floats]:

@@ -10,7 +10,8 @@ from bmsbridge.arrays import Flags, Floats
 from bmsbridge.plots import inputs
 from bmsbridge.plots.curves import longest_in_first
 from bmsbridge.plots.inputs import SUPPORTED
-from bmsbridge.results.cma import CMA, DEPENDS, ROBUSTLY_IN, ROBUSTLY_OUT
+from bmsbridge.results.cma import CMA
+from bmsbridge.results.verdicts import DEPENDS, ROBUSTLY_IN, ROBUSTLY_OUT
 
 ALWAYS = "always included"
 OPEN, LEANS_IN, LEANS_OUT = "open", "leans in", "leans out"
