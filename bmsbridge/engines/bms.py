@@ -7,7 +7,7 @@ import numpy as np
 
 from bmsbridge import bridge
 from bmsbridge.arrays import Flags
-from bmsbridge.design.space import ModelSpace
+from bmsbridge.design.space import MOST_LISTED_MODELS, ModelSpace
 from bmsbridge.evidence.conditioning import gram_error
 from bmsbridge.evidence.least_squares import LeastSquares, least_squares
 from bmsbridge.evidence.models import ModelFits, fit_models
