@@ -6,6 +6,7 @@ factors' dummies are then regressed out. The plain intercept is the case of one 
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from bmsbridge.design import tables
 from bmsbridge.design.tables import Level
 
 MOST_DUMMIES = 1000
+_MOST_GROUP_MEANS = 5 * 10**7
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +41,10 @@ class Baseline:
         """The fitted [X, y] and its variance in units of σ², for each row or one for all."""
         if not self.levels:
             return self.group_means, 1 / self.group_weights
-        groups, dummies = _encode(frame, self.levels)
-        dummies -= self.dummy_means[groups]
+        groups, columns = _encode(frame, self.levels)
+        dummies = -self.dummy_means[groups]
+        for column in columns:
+            dummies[np.arange(len(frame)), column] += 1
         along = dummies @ self.directions.T
         unknown = np.abs(dummies - along @ self.directions).max(axis=1, initial=0) > 1e-6
         if unknown.any():
@@ -59,41 +63,56 @@ def remove_baseline(
     """The baseline, and what it leaves of ``matrix`` with each row times its weight's root."""
     found = {name: tables.levels_of(frame[name]) for name in fixed_effects}
     levels = dict(sorted(found.items(), key=lambda item: -len(item[1])))
-    if sum(len(values) for values in list(levels.values())[1:]) > MOST_DUMMIES:
+    counts = [len(values) for values in levels.values()] or [1]
+    if sum(counts[1:]) > min(MOST_DUMMIES, _MOST_GROUP_MEANS / counts[0]):
         raise ValueError(
-            f"The fixed effects {checks.listing(list(levels)[1:])} have more than "
-            f"{MOST_DUMMIES} levels. Only the largest factor may; merge levels of the others."
+            f"The fixed effects {checks.listing(levels)} have too many levels: {counts}. All but "
+            f"the largest may have {MOST_DUMMIES:,} together, and that times the largest may be "
+            f"{_MOST_GROUP_MEANS:,}. Merge levels."
         )
-    groups, dummies = _encode(frame, levels)
+    groups, columns = _encode(frame, levels)
     group_weights = np.bincount(groups, weights).astype(float)
-    shares, roots = weights / group_weights[groups], np.sqrt(weights)[:, None]
+    shares = weights / group_weights[groups]
     group_means, rest = _centre(matrix, groups, shares)
-    dummy_means, dummies = _centre(dummies, groups, shares)
-    rest *= roots
-    slopes, directions, lengths = np.zeros((0, matrix.shape[1])), np.zeros((0, 0)), np.zeros(0)
-    if dummies.size:
-        basis, lengths, directions = np.linalg.svd(dummies * roots, full_matrices=False)
-        kept = lengths > 1e-10 * np.sqrt(weights.sum())
-        basis, lengths, directions = basis[:, kept], lengths[kept], directions[kept]
-        along = basis.T @ rest
-        rest -= basis @ along
-        slopes = directions.T @ (along / lengths[:, None])
-    baseline = Baseline(
+    dummy_means, slopes = np.zeros((counts[0], 0)), np.zeros((0, matrix.shape[1]))
+    directions, lengths = np.zeros((0, 0)), np.zeros(0)
+    if columns:
+        dummies, members = _indicators(columns, sum(counts[1:])), _indicators([groups], counts[0])
+        weighted = dummies.T.multiply(weights).tocsr()
+        dummy_means = (weighted @ members).toarray().T / group_weights[:, None]
+        gram = (weighted @ dummies).toarray()
+        squares, vectors = np.linalg.eigh(gram - dummy_means.T * group_weights @ dummy_means)
+        kept = squares > 1e-12 * gram.trace()
+        directions, lengths = vectors[:, kept].T, np.sqrt(squares[kept])
+        slopes = np.zeros((len(gram), matrix.shape[1]))
+        for _ in range(3):  # refining restores the digits that the normal equations lose
+            step = directions.T @ (directions @ (weighted @ rest) / lengths[:, None] ** 2)
+            rest = _centre(rest - dummies @ step, groups, shares)[1]
+            slopes += step
+    rest *= np.sqrt(weights)[:, None]
+    return Baseline(
         levels, group_weights, group_means, dummy_means, slopes, directions, lengths
-    )
-    return baseline, rest
+    ), rest
 
 
 def _encode(
     frame: pd.DataFrame, levels: dict[Hashable, tuple[Level, ...]]
-) -> tuple[Integers, Floats]:
-    codes = [tables.level_codes(frame[name], name, values) for name, values in levels.items()]
-    blocks = [
-        code[:, None] == np.arange(len(values))
-        for code, values in list(zip(codes, levels.values(), strict=True))[1:]
-    ]
-    groups = codes[0] if codes else np.zeros(len(frame), dtype=np.int64)
-    return groups, np.hstack([np.zeros((len(frame), 0)), *blocks])
+) -> tuple[Integers, list[Integers]]:
+    """Each row's group in the largest factor, and which dummy it has in each other factor."""
+    columns, start = [], 0
+    for number, (name, values) in enumerate(levels.items()):
+        columns.append(start + tables.level_codes(frame[name], name, values))
+        start += len(values) if number else 0
+    return (columns[0] if columns else np.zeros(len(frame), dtype=np.int64)), columns[1:]
+
+
+def _indicators(columns: list[Integers], width: int) -> Any:
+    from scipy import sparse  # slow to import, and only needed with several fixed effects
+
+    rows = np.tile(np.arange(len(columns[0])), len(columns))
+    return sparse.csr_array(
+        (np.ones(len(rows)), (rows, np.concatenate(columns))), (len(columns[0]), width)
+    )
 
 
 def _centre(matrix: Floats, groups: Integers, shares: Floats) -> tuple[Floats, Floats]:

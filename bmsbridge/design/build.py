@@ -14,6 +14,7 @@ from bmsbridge.design.labelled import Design, column_order
 from bmsbridge.design.recipe import Term
 from bmsbridge.design.roles import MISSING_REMEDY, Roles
 from bmsbridge.design.space import SINGULAR_LENGTH, ModelSpace, triangular_factor
+from bmsbridge.design.tables import Level
 from bmsbridge.files.names import loose_spelling
 
 MOST_TERMS = 500
@@ -34,6 +35,8 @@ def build_design(
     matrix = np.hstack(
         [recipe.matrix(frame, MISSING_REMEDY) for recipe in (roles.covariates, roles.response)]
     )
+    if roles.response_given_as_values and collinear == "error":
+        _refuse_copy_of_response(matrix, names)
     weights = np.ones(len(frame)) if roles.weights is None else roles.weights
     baseline, rest = remove_baseline(matrix, weights, frame, roles.fixed_effects)
     dof = len(frame) - baseline.rank
@@ -42,8 +45,13 @@ def build_design(
     _refuse_too_few_rows(len(frame), baseline.rank, term_starts, terms, term_order[len(kept) :])
 
     lengths = rank.lengths_of(rest)
-    rounding = rank.ROUNDING * np.abs(matrix).max(axis=0) * np.sqrt(weights.sum())
-    constant = lengths <= rounding * (100 if roles.fixed_effects else 1)
+    precision = np.array(
+        [rank.SINGLE if name in roles.single_precision else rank.DOUBLE for name in names]
+    )
+    rounding = precision * np.abs(matrix).max(axis=0) * np.sqrt(weights.sum())
+    constant = lengths <= rounding * np.where(
+        bool(roles.fixed_effects) & (precision == rank.DOUBLE), 100, 1
+    )
     order = np.append(column_order(terms, term_order), len(names) - 1)
     # With no more rows than columns some models are singular whatever the user does.
     strict = collinear == "error" and dof >= len(names) - 1
@@ -67,7 +75,7 @@ def build_design(
         checked = order[: space.n_columns if strict else space.n_always]
         rank.refuse_dependency(space.factor, noise, [names[column] for column in checked])
 
-    notes = []
+    notes = _check_spellings(roles.covariates.levels | baseline.levels)
     if roles.dropped:
         notes.append(
             f"{roles.dropped} of {roles.dropped + len(frame)} rows had gaps and were dropped."
@@ -143,6 +151,14 @@ def _order_terms(
     return np.array(always + free), requires[np.ix_(free, free)]
 
 
+def _refuse_copy_of_response(matrix: Floats, names: Sequence[Hashable]) -> None:
+    copies = np.flatnonzero((matrix[:, :-1] == matrix[:, -1:]).all(axis=0))
+    if len(copies):
+        raise ValueError(
+            f"The response is also in the table, as {names[copies[0]]!r}. Pass that name instead."
+        )
+
+
 def _refuse_oversize(rows: int, terms: int, columns: int) -> None:
     for count, limit, what in [
         (terms, MOST_TERMS, "covariates"),
@@ -179,6 +195,24 @@ def _refuse_constant(
             names[column] for column in np.flatnonzero(constant & essential).tolist()
         )
         raise ValueError(f"Column {listed} is constant{where}. Leave it out.")
+
+
+def _check_spellings(levels: dict[Hashable, tuple[Level, ...]]) -> list[str]:
+    """Refuse "north" beside "North". Short codes such as g and G may well differ, so note them."""
+    notes = []
+    for name, values in levels.items():
+        by_spelling: dict[str, list[Level]] = {}
+        for level in values:
+            by_spelling.setdefault(loose_spelling(level), []).append(level)
+        for spelling, alike in by_spelling.items():
+            if len(alike) > 1 and (len(spelling) > 2 or len({str(a).strip() for a in alike}) == 1):
+                raise ValueError(
+                    f"Column {name!r} has the levels {checks.listing(alike)}, which differ only in "
+                    "case or spacing. Spell them alike, or give them distinct names."
+                )
+            if len(alike) > 1:
+                notes.append(f"In {name!r}, {checks.listing(alike)} count as different levels.")
+    return notes
 
 
 def _lookalikes(roles: Roles) -> tuple[Hashable, ...]:

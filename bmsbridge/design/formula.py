@@ -15,12 +15,13 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser.algos import tokenize
 from formulaic.utils.code import sanitize_variable_names
 
 from bmsbridge import checks
 from bmsbridge.arrays import Floats
 from bmsbridge.design import tables
-from bmsbridge.design.recipe import Recipe, Term, learn_levels, read_sources
+from bmsbridge.design.recipe import Recipe, Term, learn_levels, parts_of, read_sources
 
 _ROW_WISE = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "tanh")
 _EXTRA_FUNCTIONS = {name: getattr(np, name) for name in (*_ROW_WISE, "minimum", "maximum", "where")}
@@ -51,6 +52,16 @@ def parse(
         raise ValueError(f"Write the formula {text!r} as 'y ~ a + b'. Use fixed_effects= for |.")
     if len(left) != 1 or len(left[0].factors) != 1:
         raise ValueError(f"The formula {text!r} must have one response, as in 'log(y) ~ a + b'.")
+    # Terms that are subtracted leave no trace in the parsed formula, so check the text itself.
+    for token in tokenize(text):
+        kind = token.kind.value if token.kind else ""
+        if token.token == "." and len(names) < len(columns):
+            others = checks.listing(column for column in columns if column not in names)
+            raise ValueError(f"A formula cannot use the columns {others}. Give them text names.")
+        if kind == "python" or (kind == "name" and token.token != "."):
+            _require_columns(
+                _columns_in(token.token)[0] if kind == "python" else [token.token], names
+            )
     response = _side(left, names)
     # formulaic's own dot cannot see a response inside a transform such as scale(y).
     right = _formula(
@@ -88,17 +99,21 @@ def _side(terms: Sequence[Any], names: Sequence[str]) -> Side:
         written += [":".join(parts)] if parts else []
     if both := set(sources) & set(as_factor):
         raise ValueError(f"The formula uses {checks.listing(both)} both inside C() and outside it.")
-    for name in (*sources, *as_factor):
-        if name not in names:
-            raise ValueError(
-                f"The formula uses {name!r}, which is not a column. "
-                f"{checks.suggestion(name, names)} Put a name with spaces or signs in `backticks`."
-            )
+    _require_columns([*sources, *as_factor], names)
     return Side(
         " + ".join(["1", *written]),
         tuple(dict.fromkeys(sources + as_factor)),
         tuple(dict.fromkeys(as_factor)),
     )
+
+
+def _require_columns(used: Sequence[str], names: Sequence[str]) -> None:
+    for name in used:
+        if name not in names:
+            raise ValueError(
+                f"The formula uses {name!r}, which is not a column. "
+                f"{checks.suggestion(name, names)} Put a name with spaces or signs in `backticks`."
+            )
 
 
 def _columns_in(expression: str) -> tuple[list[str], bool]:
@@ -125,8 +140,13 @@ def _columns_in(expression: str) -> tuple[list[str], bool]:
         if not allowed:
             raise ValueError(
                 f"A formula cannot contain {ast.unparse(node)!r}. Use arithmetic and "
-                f"{', '.join(sorted(_FUNCTIONS))}, or add the column to the table first."
+                f"{', '.join(sorted(_FUNCTIONS))}, or add the column to the table first. Inside "
+                "a function, put a name with a dot in `backticks`."
             )
+        if advice := _misreading(node):
+            raise ValueError(f"In the formula's {expression!r}, {advice}.")
+    if not columns:
+        raise ValueError(f"The formula's {expression!r} uses no column. Remove it.")
     is_factor = re.search(r"\bC\(", ast.unparse(tree)) is not None
     if is_factor and not re.fullmatch(r"C\(\w+\)", ast.unparse(tree)):
         raise ValueError(
@@ -134,6 +154,34 @@ def _columns_in(expression: str) -> tuple[list[str], bool]:
             "a pandas Categorical with that level first."
         )
     return columns, is_factor
+
+
+def _misreading(node: ast.AST) -> str:
+    """Advice on an expression that NumPy would not read as an R user means it."""
+    match node:
+        case ast.BinOp(op=ast.BitXor()):
+            return "write a power as **, not ^"
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right) if _is_logical(left) and _is_logical(
+            right
+        ):
+            return "count conditions as 1*(a > 0) + 1*(b > 0), or join them with |"
+        case ast.Call(function, arguments, keywords):
+            name = ast.unparse(function).removeprefix("np.")
+            count = 3 if name == "where" else getattr(_EXTRA_FUNCTIONS.get(name), "nin", None)
+            if count and (keywords or len(arguments) != count):
+                return f"{name} takes exactly {count} argument{'s' * (count > 1)}"
+            if name in ("cr", "cc") and all(keyword.arg != "constraints" for keyword in keywords):
+                return "add constraints='center', or the spline would repeat the intercept"
+    return ""
+
+
+def _is_logical(node: ast.AST) -> bool:
+    match node:
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr() | ast.Mult(), right):
+            return _is_logical(left) and _is_logical(right)
+        case ast.UnaryOp(ast.Invert(), inner) | ast.Call(ast.Name("I"), [inner]):
+            return _is_logical(inner)
+    return isinstance(node, ast.Compare)
 
 
 def learn(side: Side, frame: pd.DataFrame, categorical: Sequence[Hashable], remedy: str) -> Recipe:
@@ -156,7 +204,7 @@ def learn(side: Side, frame: pd.DataFrame, categorical: Sequence[Hashable], reme
         Term(
             str(term),
             tuple(spec.column_names[column] for column in columns),
-            tuple(factor.expr for factor in term.factors),
+            tuple(part for factor in term.factors for part in parts_of(factor.expr, side.sources)),
         )
         for term, columns in spec.term_indices.items()
         if str(term) != "1"

@@ -68,12 +68,18 @@ class Design:
         return [self.covariates.terms[term] for term in self.term_order[self.n_always_terms :]]
 
     @cached_property
-    def term_index(self) -> pd.Index:
-        return _index([term.name for term in self.covariates.terms])
+    def _indexes(self) -> tuple[pd.Index, pd.Index]:
+        terms, columns = [term.name for term in self.covariates.terms], self.covariates.columns
+        return _index(terms), _index(columns)
 
-    @cached_property
+    @property
+    def term_index(self) -> pd.Index:
+        """A view of its own for each result, so that renaming one leaves the others."""
+        return self._indexes[0].view()
+
+    @property
     def column_index(self) -> pd.Index:
-        return _index(self.covariates.columns)
+        return self._indexes[1].view()
 
     @cached_property
     def term_of_column(self) -> Integers:
@@ -151,7 +157,7 @@ class Design:
 
     def rows(self, frame: pd.DataFrame, at_once: int | None = None) -> Iterator[Rows]:
         """Encode a `matched` frame in parts, so that memory does not grow with its length."""
-        at_once = at_once or _CELLS_AT_ONCE // (len(self.lengths) + len(self.baseline.lengths))
+        at_once = at_once or _CELLS_AT_ONCE // (len(self.lengths) + len(self.baseline.dummy_slopes))
         for start in range(0, max(len(frame), 1), at_once):
             part = frame if len(frame) <= at_once else frame.iloc[start : start + at_once]
             fitted, leverage = self.baseline.at(part)

@@ -10,7 +10,7 @@ from bmsbridge.arrays import Floats
 from bmsbridge.design.space import SINGULAR_LENGTH
 
 # The relative error that a few arithmetic steps leave in a stored value.
-ROUNDING = 16 * np.finfo(float).eps
+DOUBLE, SINGLE = 16 * 2.0**-52, 2.0**-23
 
 
 def lengths_of(matrix: Floats) -> Floats:

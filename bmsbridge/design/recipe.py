@@ -80,7 +80,7 @@ def learn_levels(
         levels[name] = tables.levels_of(frame[name])
         count = len(levels[name])
         if count < 2:
-            raise ValueError(f"Column {name!r} is constant: it has one level. Leave it out.")
+            raise ValueError(f"Column {name!r} is constant: it has {count} level(s). Leave it out.")
         if count > min(len(frame) - 2, MOST_LEVELS):
             raise ValueError(
                 f"Column {name!r} has {count} levels in {len(frame)} rows, too many for a "
@@ -101,17 +101,17 @@ def plain_recipe(
             tuple(f"{name}[T.{level}]" for level in levels[name][1:])
             if name in levels
             else (name,),
-            _parts(name, sources),
+            parts_of(name, sources),
         )
         for name in sources
     ]
     return Recipe(tuple(sources), levels, tuple(terms))
 
 
-def _parts(name: Hashable, sources: Sequence[Hashable]) -> tuple[Hashable, ...]:
+def parts_of(name: Hashable, sources: Sequence[Hashable]) -> tuple[Hashable, ...]:
     """BMS marks the interaction of the columns a and b by naming it "a#b"."""
     if isinstance(name, str) and "#" in name:
         parts = tuple(name.split("#"))
-        if all(part in sources for part in parts):
+        if all(parts) and any(part in sources for part in parts):
             return parts
     return (name,)

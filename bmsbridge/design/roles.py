@@ -24,6 +24,8 @@ class Roles:
     weight_column: Hashable | None
     weights: Floats | None
     dropped: int
+    response_given_as_values: bool
+    single_precision: list[Hashable]
 
 
 def assign_roles(
@@ -38,8 +40,11 @@ def assign_roles(
     """`bmsbridge.fit` documents the arguments."""
     checks.one_of("missing", missing, ["error", "drop"])
     names = frame.columns.tolist()
-    if _is_values(response):
-        frame, response = _with_column(frame, response, "response", getattr(response, "name", None))
+    own_name, given_as_values = getattr(response, "name", None), _is_values(response)
+    if given_as_values:
+        frame, response = _with_column(
+            frame, response, "response", "y" if own_name is None else own_name
+        )
     weight_column = weight_source = None
     if _is_values(weights):
         frame, weight_source = _with_column(frame, weights, "weights", "weights")
@@ -48,11 +53,9 @@ def assign_roles(
     fixed = tables.find_all(fixed_effects, names, "fixed_effects")
     reserved = [*fixed, *([] if weight_source is None else [weight_source])]
     named_factors = tables.find_all(categorical, names, "categorical")
-    typed = [
-        name
-        for name, dtype in zip(names, frame.dtypes.tolist(), strict=False)
-        if isinstance(dtype, pd.CategoricalDtype)
-    ]
+    dtypes = dict(zip(names, frame.dtypes.tolist(), strict=False))
+    typed = [name for name, dtype in dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
+    single = [name for name, dtype in dtypes.items() if dtype.kind == "f" and dtype.itemsize < 8]
 
     sides = None
     if isinstance(response, str) and "~" in response and response not in frame:
@@ -71,6 +74,11 @@ def assign_roles(
     if set(outcome) <= {*sources, *fixed}:
         raise ValueError(
             f"{checks.listing(outcome)} is the response, so it cannot also explain it."
+        )
+    if given_as_values and covariates is None and own_name is not None and own_name in sources:
+        raise ValueError(
+            f"The response is named {own_name!r}, which is also in the table and would be a "
+            "covariate. Drop that column, or list the covariates."
         )
     if not sources:
         raise ValueError("There are no covariates. Give at least one besides the response.")
@@ -100,7 +108,16 @@ def assign_roles(
     precisions = (
         None if weight_source is None else read_weights(frame, weight_source, MISSING_REMEDY)
     )
-    return Roles(frame, *recipes, fixed, weight_column, precisions, rows - len(frame))
+    return Roles(
+        frame,
+        *recipes,
+        fixed,
+        weight_column,
+        precisions,
+        rows - len(frame),
+        given_as_values,
+        single,
+    )
 
 
 def read_weights(frame: pd.DataFrame, name: Hashable, remedy: str) -> Floats:
@@ -123,9 +140,6 @@ def _with_column(
 ) -> tuple[pd.DataFrame, Hashable]:
     """A view of ``frame`` with ``values`` added under a name of their own."""
     column = tables.one_per_row(values, frame.index, argument)
-    name = name or "y"
-    if argument == "response" and name in frame and frame[name].equals(column):
-        raise ValueError(f"The response {name!r} is also in the table. Pass its name instead.")
     while name in frame:
         name = f"{name}_"
     frame = frame.copy(deep=False)

@@ -96,7 +96,8 @@ class ModelSpace:
     @property
     def listable(self) -> bool:
         """Whether the complete list of models is small enough to build on demand."""
-        return self.model_count <= MOST_LISTED_MODELS
+        most_cells = 2**26 if 2**self.n_terms <= MOST_LISTED_MODELS else 2**24
+        return self.model_count <= min(MOST_LISTED_MODELS, most_cells // max(self.n_columns, 1))
 
     @cached_property
     def smallest_singular_value(self) -> float:

@@ -14,7 +14,7 @@ from bmsbridge.arrays import Floats, Integers
 from bmsbridge.files.names import match_name
 
 Level = str | float | bool
-_FEW_NUMBERED_LEVELS = 6
+_FEW_LEVELS = 6
 
 
 def as_frame(data: Any, argument: str) -> pd.DataFrame:
@@ -75,7 +75,10 @@ def find(name: Any, known: Iterable[Hashable], role: str) -> Hashable:
 def find_all(names: Any, known: Iterable[Hashable], role: str) -> list[Hashable]:
     """As `find`, for one name or several."""
     known = list(known)
-    several = isinstance(names, Iterable) and not isinstance(names, str)
+    one = isinstance(names, str) or (
+        isinstance(names, tuple) and any(isinstance(k, tuple) and k == names for k in known)
+    )
+    several = isinstance(names, Iterable) and not one
     found = [find(name, known, role) for name in (names if several else [names])]
     if len(set(found)) < len(found):
         repeated = {name for name in found if found.count(name) > 1}
@@ -137,15 +140,19 @@ def refuse_stray_words(column: pd.Series, name: Hashable, *, declared: bool) -> 
     if not is_text(column):
         return
     text = column.dropna().astype(str)
-    parsed = pd.to_numeric(text, errors="coerce")
+    parsed = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
     words, values = text[parsed.isna()], parsed.dropna().unique()
     if len(words) == 0 and not declared:
         raise ValueError(
-            f"Column {name!r} holds numbers stored as text. Convert it with pandas.to_numeric."
+            f"Column {name!r} holds numbers stored as text. Convert it with pandas.to_numeric, or "
+            "read its file with bb.read_table."
         )
-    if len(words) == 0 or len(words) > len(text) / 2:
-        return
-    if declared and len(values) <= _FEW_NUMBERED_LEVELS and (values == values.round()).all():
+    measured = (values != values.round()).any() and len(values) > _FEW_LEVELS
+    if declared:
+        mistaken = measured or (len(values) > len(text) / 2 and len(values) > 2 * _FEW_LEVELS)
+    else:
+        mistaken = len(values) > _FEW_LEVELS or len(words) <= len(text) / 2
+    if len(words) == 0 or not mistaken:
         return
     raise ValueError(
         f"Column {name!r} is numeric but has {words.iloc[0]!r} in row "
