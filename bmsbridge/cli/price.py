@@ -9,7 +9,7 @@ import typer
 import bmsbridge as bb
 from bmsbridge import checks
 from bmsbridge.cli.groups import Group, given, option, refuse, with_groups
-from bmsbridge.cli.options import OutputOptions, Pair, Reading, ReadOptions, TableFile
+from bmsbridge.cli.options import OutputOptions, Reading, ReadOptions, TableFile
 from bmsbridge.cli.output import Output
 
 if TYPE_CHECKING:
@@ -28,22 +28,24 @@ class Shape:
     """What is known of the shape of the errors."""
 
     shape: float | None = option("A known k or β.", "X")
-    shape_range: Pair | None = option("Or a range on which it is uniform.", "LO HI")
+    shape_range: tuple[float, float] | None = option("Or a range on which it is uniform.", "LO HI")
 
 
 @dataclass(frozen=True)
 class CountPriors:
     """The parts of `price.CountPrior`."""
 
-    mu: Pair | None = option("Normal prior for μ. Default: 0 10.", "MEAN SD")
-    sigma: Pair | None = option("Half-t prior for σ. Default: 4 1.", "DF SCALE")
-    variance: Pair | None = option("Or an inverse-gamma prior for σ².", "SHAPE SCALE")
-    alpha: Pair | None = option("Gamma prior for α. Default: 2 0.5.", "SHAPE RATE")
+    mu: tuple[float, float] | None = option("Normal prior for μ. Default: 0 10.", "MEAN SD")
+    sigma: tuple[float, float] | None = option("Half-t prior for σ. Default: 4 1.", "DF SCALE")
+    variance: tuple[float, float] | None = option(
+        "Or an inverse-gamma prior for σ².", "SHAPE SCALE"
+    )
+    alpha: tuple[float, float] | None = option("Gamma prior for α. Default: 2 0.5.", "SHAPE RATE")
 
     def prior(self) -> "bb.price.CountPrior":
         if self.sigma and self.variance:
             raise ValueError("Give either --sigma or --variance, not both.")
-        kinds = {
+        kinds: dict[str, tuple[str, Any]] = {
             "mu": ("mu", bb.price.Normal),
             "sigma": ("sigma", bb.price.HalfT),
             "variance": ("sigma", bb.price.InverseGamma),
@@ -137,35 +139,30 @@ def counts(
         raise ValueError("--control names a label in the column --group. Give that too.")
     if priors.alpha and model not in (None, "mixture"):
         raise ValueError("Leave out --alpha: only the mixture has an α.")
-    options = given(sampling) | {"prior": priors.prior()}
+    options: dict[str, Any] = given(sampling) | {"prior": priors.prior()}
     frame = reading.read(file, [] if group is None else [group])
     models = [model] if model else list(MODELS)
+    fits: dict[tuple[str, ...], bb.price.CountFit]
+    effects = {}
     if group is None:
         y = _column(frame, column, "--column")
-        fits = {name: bb.price.fit_counts(y, name, **options) for name in models}
-        tables = {
-            table: pd.concat({m: _table(fits[m], table, level) for m in fits}, names=["model"])
-        }
-        converged = all(fit.converged for fit in fits.values())
+        fits = {(name,): bb.price.fit_counts(y, name, **options) for name in models}
     else:
         labels = _column(frame, group, "--group")
         y = _column(frame.drop(columns=[labels.name]), column, "--column")
-        arms = _arms(y, labels, control)
-        pairs = {name: bb.price.fit_two_samples(*arms, name, **options) for name in models}
-        by_arm = {
-            (name, arm): _table(getattr(pair, arm), table, level)
-            for name, pair in pairs.items()
-            for arm in ("control", "treatment")
-        }
-        tables = {table: pd.concat(by_arm, names=["model", "arm"])}
-        if table == "summary":
-            effects = {name: pair.effect(level) for name, pair in pairs.items()}
-            tables["effect"] = pd.concat(effects, names=["model", "effect"])  # type: ignore[index]
-        converged = all(pair.converged for pair in pairs.values())
-    if table == "summary":
-        tables[table] = tables[table].droplevel(-1)
+        fits, (untreated, treated) = {}, _arms(y, labels, control)
+        for name in models:
+            pair = bb.price.fit_two_samples(untreated, treated, name, **options)
+            fits |= {(name, "control"): pair.control, (name, "treatment"): pair.treatment}
+            effects[name] = pair.effect(level)
+    keys = ["model"] if group is None else ["model", "arm"]
+    rows = pd.concat({key: _table(fit, table, level) for key, fit in fits.items()}, names=keys)
+    tables: dict[str, pd.DataFrame] = {table: rows.droplevel(-1) if table == "summary" else rows}
+    if effects and table == "summary":
+        tables["effect"] = pd.concat(effects, names=["model", "effect"])
+    converged = all(fit.converged for fit in fits.values())
     output.write(
-        {name: rows.reset_index(rows.index.names[1:]) for name, rows in tables.items()},
+        {name: each.reset_index(each.index.names[1:]) for name, each in tables.items()},
         heading=[f"Counts in {y.name}: {len(y):,} rows, {100 * level:g}% intervals."],
         closing=[] if converged else ["The chains do not yet agree. Raise --draws."],
         facts={"converged": converged},
@@ -237,7 +234,7 @@ def replicate_price(
     """Every table and figure of Draper's talk, and a verdict on each of its claims."""
     from bmsbridge.price.replication.run import writes
 
-    weighings: Any = None
+    weighings = None
     if nb10 is not None:
         source = Path(nb10).expanduser().resolve()
         if source.parent == Path(out).expanduser().resolve() and writes(source.name):

@@ -16,7 +16,7 @@ _LARGEST_COUNT = 1e12
 def as_numbers(values: Any, argument: str = "y") -> pd.Series:
     """Finite floats with the caller's index, named after the column or else the argument."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(object).filled(np.nan)
+        values = values.tolist()  # which turns what is masked into None
     shape = np.shape(values) if hasattr(values, "shape") else np.asarray(values, object).shape
     if len(shape) != 1:
         found = f"a table of shape {shape}" if shape else f"a {type(values).__name__}"

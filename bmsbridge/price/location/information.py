@@ -10,7 +10,7 @@ from bmsbridge.price.location.families import error_family
 
 _CELL_TOLERANCE = 1e-13
 _MOST_HALVINGS = 60
-_MOST_CELLS = 2_000_000
+_MOST_CELLS = 500_000
 _FARTHEST = 1e75
 
 

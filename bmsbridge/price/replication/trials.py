@@ -127,7 +127,7 @@ def _draw_predictives(found: Findings, arms: Arms) -> None:
     drawn = []
     for row, (model, label) in zip(panels, LABELS.items(), strict=True):
         for axes, (arm, truth) in zip(row, TRIALS["D3"].items(), strict=True):
-            fit, y = arms[arm][model], np.arange(truth.predictive().ppf(0.995))
+            fit, y = arms[arm][model], np.arange(int(truth.predictive().ppf(0.995)))
             pmf = pd.DataFrame({"model": model, "arm": arm, "count": y})
             pmf["prior"], pmf["posterior"] = fit.prior_predictive().pmf(y), fit.predictive().pmf(y)
             pmf["truth"] = truth.predictive().pmf(y)

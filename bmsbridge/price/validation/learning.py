@@ -149,6 +149,9 @@ def data_equivalence(
 ) -> DataEquivalence:
     """Estimate n_BNP from a power law through each model's learning curve.
 
+    The accuracy to match is the parametric model's median at n, or its power law's if n was not
+    measured.
+
     Parameters
     ----------
     curves : DataFrame
@@ -165,13 +168,12 @@ def data_equivalence(
     checks.one_of("scale", scale, curves.columns.difference(["n", "model", "repeat"], sort=False))
     rate, height, measured = _power_law(curves, scale, parametric)
     bnp_rate, bnp_height, bnp_measured = _power_law(curves, scale, nonparametric)
-    n = int(measured[1]) if n is None else checks.whole_number("n", n, 3)
-    target = height + rate * math.log(n)
+    n = int(measured.index[-1]) if n is None else checks.whole_number("n", n, 3)
+    target = math.log(measured[n]) if n in measured.index else height + rate * math.log(n)
     log_n_bnp = (target - bnp_height) / bnp_rate if bnp_rate < -1e-9 else math.inf
     n_bnp = math.exp(max(log_n_bnp, 0)) if log_n_bnp < 700 else math.inf
-    extrapolated = not (
-        measured[0] <= n <= measured[1] and bnp_measured[0] <= n_bnp <= bnp_measured[1]
-    )
+    least, most = bnp_measured.index[[0, -1]]
+    extrapolated = not (measured.index[0] <= n <= measured.index[-1] and least <= n_bnp <= most)
 
     sizes = None
     if math.isinf(n_bnp):
@@ -185,9 +187,7 @@ def data_equivalence(
             f"observations to match the parametric model's {n:,}. "
         )
         if extrapolated:
-            explanation += (
-                f"This extrapolates from sizes {bnp_measured[0]:,.0f} to {bnp_measured[1]:,.0f}. "
-            )
+            explanation += f"This extrapolates from sizes {least:,.0f} to {most:,.0f}. "
         try:
             sizes = three_way_sizes(n, n_bnp)
             explanation += f"Eq. 12 gives subsets of {sizes[0]:,}, {sizes[1]:,} and {sizes[2]:,}."
@@ -196,10 +196,8 @@ def data_equivalence(
     return DataEquivalence(scale, n, n_bnp, rate, bnp_rate, extrapolated, sizes, explanation)
 
 
-def _power_law(
-    curves: pd.DataFrame, scale: str, model: str
-) -> tuple[float, float, tuple[float, float]]:
-    """Slope and intercept on log scales, through each size's median, and the range of sizes."""
+def _power_law(curves: pd.DataFrame, scale: str, model: str) -> tuple[float, float, pd.Series]:
+    """Slope and intercept on log scales, through each size's median, and those medians."""
     rows = curves[curves["model"] == checks.one_of("model", model, curves["model"].unique())]
     sizes, values = as_numbers(rows["n"]), as_numbers(rows[scale])
     medians = values.groupby(sizes.to_numpy()).median()
@@ -209,4 +207,4 @@ def _power_law(
             f"positive sizes, and has {medians.to_dict()}."
         )
     slope, intercept = np.polyfit(np.log(medians.index), np.log(medians), 1)
-    return float(slope), float(intercept), (sizes.min(), sizes.max())
+    return float(slope), float(intercept), medians
