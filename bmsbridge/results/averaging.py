@@ -76,13 +76,17 @@ class WeightedModels:
 
 
 class Averager:
-    def __init__(self, search: Search, priors: PriorSet) -> None:
-        self.search, self.priors = search, priors
+    def __init__(
+        self, search: Search, priors: PriorSet, negligible: float = _NEGLIGIBLE_MASS
+    ) -> None:
+        self.search, self.priors, self._negligible = search, priors, negligible
         self.by_model = isinstance(priors, ThetaBox)
         if self.by_model:
             fits = search.all_models
             moments = fits.mean, fits.mean**2 + fits.variance, fits.error_variance
-            self.table = stacked([SizeTable(fits.log_weight, 1.0 * fits.included, *moments)])
+            self.table = stacked(
+                [SizeTable(fits.log_weight, fits.included.astype(float), *moments)]
+            )
         else:
             self.table = search.tables
         self.log_evidence = self.table.log_evidence
@@ -91,6 +95,15 @@ class Averager:
     def middle(self) -> Floats:
         """The groups' posterior probabilities under the set's central prior."""
         return self.priors.middle(self.log_evidence[0])
+
+    @cached_property
+    def unpruned(self) -> "Averager":
+        """For results that an improbable model can dominate, such as an outlier's density."""
+        return Averager(self.search, self.priors, negligible=1e-250)
+
+    @cached_property
+    def ceilings(self) -> Floats:
+        return self.priors.ceilings(self.log_evidence[0])
 
     def tabled(self, values: Floats) -> Quantities:
         """Quantities from the fields of `table`, or with one value a group for all replicates."""
@@ -105,13 +118,12 @@ class Averager:
     @cached_property
     def models(self) -> WeightedModels:
         log_evidence, sample = self.log_evidence[0], self.search.evidence.sample
-        ceilings = self.priors.ceilings(log_evidence)
         if sample is not None and not self.by_model:
-            return _drawn(self.search, sample, ceilings)
+            return _drawn(self.search, sample, self.ceilings)
         fits = self.search.all_models
         group = self.group_of(fits)
         share = np.exp(fits.log_weight - log_evidence[group])
-        kept = share * ceilings[group] > _NEGLIGIBLE_MASS / len(fits)
+        kept = share * self.ceilings[group] > self._negligible / len(fits)
         if not kept.all():
             fits, share, group = fits.take(kept), share[kept], group[kept]
         return WeightedModels(fits, share, group, np.zeros_like(group), 1)

@@ -12,12 +12,12 @@ from bmsbridge.design import tables
 from bmsbridge.design.labelled import NEW_ROW_REMEDY
 from bmsbridge.results.averaging import Estimate
 
-Columns = dict[str, Any]
+Columns = dict[Any, Any]
 
 
 def labelled(columns: Columns, index: pd.Index) -> pd.DataFrame:
     """A table of these columns. One block of floats is several times quicker to build."""
-    values = list(columns.values())
+    values, index = list(columns.values()), index.view()  # so that renaming it stays local
     if all(isinstance(value, np.ndarray) and value.dtype == float for value in values):
         return pd.DataFrame(np.array(values).T, index, _header(*columns).view(), copy=False)
     return pd.DataFrame(columns, index)
