@@ -45,7 +45,7 @@ class Study:
     bma_theta: float | None = option("BMA's θ. Default: 0.5.", "P")
     repetitions: int | None = option("At each training size. Default: 30.", "N")
     test_points: int | None = option("Default: 100.", "N")
-    draws: int | None = option("For each sampled fit, above 22 covariates.", "N")
+    draws: int | None = option("For each fit that has too many models to list.", "N")
     seed: int | None = option("Default: 0.", "N")
     n_jobs: int | None = option("Workers. Default: all, once the work proves long.", "N", "--jobs")
     progress: bool | None = option("Report the time left.", flag="--progress/--no-progress")

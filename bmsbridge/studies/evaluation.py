@@ -20,6 +20,7 @@ from bmsbridge.studies.claims import claims_table
 from bmsbridge.studies.cma_claims import Resamples, study_claims
 from bmsbridge.studies.experiment import (
     FEWEST_TEST_POINTS,
+    THOROUGH_DRAWS,
     Method,
     Row,
     distinct,
@@ -210,9 +211,13 @@ def evaluate(
         seed=seed,
         categorical=categorical,
         missing=missing,
+        draws=max(method.draws or 0, THOROUGH_DRAWS * frame.shape[1]),
+        theta_range=method.theta,
         n_jobs=n_jobs or -1,
         progress=progress,
     )
+    bounds = whole.cma(method.theta).inclusion().filter(regex="^(lower|upper)")
+    inclusion = whole.bma(bma_theta).inclusion().join(bounds)
     table = frame[[whole.response, *whole.covariates]].dropna()
     kept = tables.find_all(always, whole.covariates, "always")
     named = tables.find_all(categorical, whole.covariates, "categorical")
@@ -221,8 +226,6 @@ def evaluate(
     chosen = _training_sizes(sizes, len(table), k, 4 + len(kept) + extra_levels)
     batches = [Splits(method, table, kept, factors, n) for n in chosen]
     experiments = run_batches(batches, "Splits of the table", n_jobs, progress)
-    bounds = whole.cma(method.theta).inclusion().filter(regex="^(lower|upper)")
-    inclusion = whole.bma(bma_theta).inclusion().join(bounds)
     return Evaluation(
         experiments,
         inclusion.sort_values("inclusion", ascending=False, kind="stable"),

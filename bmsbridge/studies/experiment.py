@@ -1,6 +1,7 @@
 """One experiment: fit on training rows, then score BMA and CMA on test rows."""
 
 import functools
+import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -29,10 +30,10 @@ MEASURES = (
     "outside",
 )
 FEWEST_TEST_POINTS = 5
-_MOST_ENUMERATED = 22
+_MOST_ENUMERATED = 2**22
 # For each covariate. With n < 2k a few nearly saturated models hold most of the evidence, and are
 # hard to find. Sampling to a tolerance would spend minutes on one such fit.
-_DRAWS, _DRAWS_FOR_FEW_ROWS = 150, 2000
+_DRAWS, THOROUGH_DRAWS = 150, 2000
 _MOST_REPETITIONS = 10_000
 # In SDs of the response. Lengths below this are rounding, and differ between engines.
 _NO_LENGTH = 1e-9
@@ -93,9 +94,10 @@ class Method:
             **options,
         )
         free = training.shape[1] - 1 - len(options.get("always", ()))
-        if free <= _MOST_ENUMERATED:
+        models = sum(math.comb(free, size) for size in range(min(free, len(training) - 3) + 1))
+        if models <= _MOST_ENUMERATED:
             return search(search="enumerate")
-        draws = self.draws or free * (_DRAWS_FOR_FEW_ROWS if len(training) < 2 * free else _DRAWS)
+        draws = self.draws or free * (THOROUGH_DRAWS if len(training) < 2 * free else _DRAWS)
         # More draws, only for the rare search that did not reach both ends of the interval.
         for times in (1, 4, 16, 64):
             fit = search(search="sample", draws=times * draws, theta_range=self.theta)

@@ -100,8 +100,8 @@ def replicate_cma(
     repetitions, test_points
         Experiments at each training size, and rows on which each is scored.
     draws
-        For each fit of more than 22 covariates, whose models are sampled. The default is 150 for
-        each covariate, or 2,000 for each where n < 2k.
+        For each fit of more than 2^22 models, which are sampled. The default is 150 for each
+        covariate, or 2,000 for each where n < 2k.
     seed
         The results depend on this, and not on ``n_jobs``.
     n_jobs

@@ -48,6 +48,12 @@ def test_rare_levels_and_rare_responses_reach_every_training_set():
     assert np.isfinite(result.experiments["bma_error"]).all()
 
 
+def test_wide_tables_are_sampled_only_where_the_rows_allow_many_models():
+    result = bb.studies.evaluate(simulated(60, 34), "y", sizes=[6, 50], draws=4000, **QUICK)
+    assert result.experiments["exact"].tolist() == [True] * 3 + [False] * 3
+    assert result.inclusion.index[0] == "x1"
+
+
 def test_intervals_without_length_leave_claims_unclear():
     certain = simulated(400, 2, noise=0.01)
     result = bb.studies.evaluate(certain, "y", sizes=[100, 200], **QUICK)
