@@ -12,23 +12,33 @@ from bmsbridge.evidence.record import jackknife_error
 from bmsbridge.evidence.table import SizeTable
 
 # The error of the fitted values, as a share of their range over θ, may be this many tolerances.
-_FITTED_TOLERANCES = 5
+_FITTED_TOLERANCES = 3
+# Errors cannot show models that were never drawn, so any with the tolerance for its probability
+# should have come up this often.
+_RARE_MODEL_DRAWS = 10
 
 
 class Errors(NamedTuple):
-    """Standard errors at each λ = logit θ, both on the scale of the tolerance."""
+    """Standard errors at each λ = logit θ, all on the scale of the tolerance."""
 
     inclusion: Floats  # the largest among the terms
     fitted: Floats  # the root mean square over the rows
+    unseen: Floats
 
-    @property
-    def worst(self) -> Floats:
-        return np.maximum(self.inclusion, self.fitted)
+    def growth(self, tolerance: float) -> Floats:
+        """The factor by which each λ's draws must grow to meet ``tolerance``."""
+        largest = np.maximum(self.inclusion, self.fitted)
+        return np.maximum((largest / tolerance) ** 2, self.unseen / tolerance)
 
 
 def errors_at(
-    log_odds: Floats, table: SizeTable, replicates: Iterable[SizeTable], space: ModelSpace
+    log_odds: Floats,
+    draws: Floats,
+    table: SizeTable,
+    replicates: Iterable[SizeTable],
+    space: ModelSpace,
 ) -> Errors:
+    """``draws`` is the number that each λ's posterior rests on."""
     inclusion, mean = [], []
     for replicate in replicates:
         posterior = posteriors(replicate.log_evidence, log_odds)
@@ -42,6 +52,7 @@ def errors_at(
     return Errors(
         jackknife_error(np.array(inclusion)).max(axis=1),
         np.linalg.norm(jackknife_error(fitted), axis=1) / (_FITTED_TOLERANCES * max(width, noise)),
+        _RARE_MODEL_DRAWS / draws,
     )
 
 

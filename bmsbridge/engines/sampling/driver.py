@@ -25,16 +25,15 @@ _FEWEST_VISITORS = CHAINS / 3
 class _Run:
     """The rounds of one search."""
 
-    def __init__(
-        self, chains: Ensemble, wanted: tuple[float, float], advance: Callable[[float], None]
-    ) -> None:
-        self.chains, self.wanted, self.advance = chains, wanted, advance
+    def __init__(self, chains: Ensemble, options: RunOptions) -> None:
+        self.chains, self.wanted = chains, options.theta_range
+        self.tolerance = options.tolerance or chains.default_tolerance
         self.draws = 0  # since the last restart
         self.needs = np.zeros(1), np.ones(1)  # values of λ, and the draws that each needs
         self.guided_rounds: int | None = None  # None while the chains roam freely
-        self.history: list[tuple[int, float]] = []
-        self.all_draws, self.expected_work, self.shown = 0, chains.most_work, 0.0
-        chains.survey(self.report)
+        self.expected_work, self.shown = math.inf, 0.0
+        self.advance: Callable[[float], None] = lambda amount: None
+        chains.survey()
         chains.scatter(windows.centres(self.log_effort(), CHAINS))
         self.draw(_BURN_IN, afresh=True)
 
@@ -64,25 +63,25 @@ class _Run:
             list(zip(counts, chains.size_log_weights(by_stage), strict=True)), self.report
         )
         self.draws += draws
-        self.all_draws += draws
         self.table = chains.pooled()
 
     def check(self) -> None:
         """Measure the errors, and aim the next round at them."""
         chains = self.chains
         log_odds = effort.grid(chains.estimate, self.wanted)
-        log_odds = log_odds[:: math.ceil(len(log_odds) / _MOST_CHECKED)].tolist() + [log_odds[-1]]
-        log_odds = np.unique(log_odds)
-        self.errors = accuracy.errors_at(log_odds, self.table, chains.replicates(), chains.space)
-        self.history.append((self.all_draws, self.errors.inclusion.max()))
+        log_odds = np.union1d(log_odds[:: math.ceil(len(log_odds) / _MOST_CHECKED)], log_odds[-1])
         counts = chains.draw_counts()
         draws = accuracy.shared_draws(counts)
+        behind = effort.draws_behind(chains.estimate, draws, log_odds)
+        self.errors = accuracy.errors_at(
+            log_odds, behind, self.table, chains.replicates(), chains.space
+        )
         self.supported = effort.supported_range(chains.estimate, draws, self.wanted)
         visitors = effort.posteriors(chains.estimate, log_odds) @ (counts > 0).sum(axis=0)
         self.stuck = self.draws >= _DRAWS_TO_TRAVEL and visitors.min() < _FEWEST_VISITORS
         if self.guided_rounds is None:
-            need = self.errors.worst**2 / effort.variances(chains.estimate, draws, log_odds)
-            self.needs = log_odds, np.maximum(need / (need.max() + 1e-300), _LEAST_NEED)
+            need = self.errors.growth(self.tolerance) * behind
+            self.needs = log_odds, np.maximum(need / need.max(), _LEAST_NEED)
 
     def guide_if_stuck(self) -> bool:
         """From now on, lead the chains through the sizes if they do not get there alone."""
@@ -97,18 +96,19 @@ class _Run:
     def covered(self) -> bool:
         return self.supported[0] <= self.wanted[0] and self.wanted[1] <= self.supported[1]
 
-    def meets(self, tolerance: float) -> bool:
-        return self.covered and bool(self.errors.worst.max() <= tolerance)
+    @property
+    def converged(self) -> bool:
+        return self.covered and bool(self.errors.growth(self.tolerance).max() <= 1)
 
-    def until_accurate(self, tolerance: float) -> None:
+    def until_accurate(self) -> None:
         chains = self.chains
         self.draw(_FIRST_ROUND, afresh=True)
         self.check()
-        while not self.meets(tolerance):
+        while not self.converged:
             affordable = int((chains.most_work - chains.work) / chains.draw_work)
             if affordable < self.draws / 10:
                 return
-            growth = max(1.1 * (self.errors.worst.max() / tolerance) ** 2, 2 - self.covered)
+            growth = max(1.1 * self.errors.growth(self.tolerance).max(), 2 - self.covered)
             more = int(min((growth - 1) * self.draws, affordable))
             self.expected_work = chains.work + more * chains.draw_work
             if affordable > self.draws and self.guide_if_stuck():
@@ -132,13 +132,12 @@ class _Run:
 
 def sample_with(engine: str, chains: Ensemble, options: RunOptions) -> Evidence:
     """Learn the size weights, then draw until ``options`` are met or the work limit is reached."""
-    tolerance = chains.default_tolerance if options.tolerance is None else options.tolerance
     if options.draws is not None:
         checks.whole_number("draws", options.draws, 2 * CHAINS)
-    with progress_bar("Sampling", 1.0, show=options.progress) as advance:
-        run = _Run(chains, options.theta_range, advance)
+    run = _Run(chains, options)
+    with progress_bar("Sampling", 1.0, show=options.progress) as run.advance:
         if options.draws is None:
-            run.until_accurate(tolerance)
+            run.until_accurate()
         else:
             run.exactly(options.draws)
     counts = chains.draw_counts()
@@ -149,7 +148,7 @@ def sample_with(engine: str, chains: Ensemble, options: RunOptions) -> Evidence:
         accuracy.effective_draws(run.table, replicates, counts),
         run.supported,
         float(run.errors.inclusion.max()),
-        tolerance,
-        run.meets(tolerance),
+        run.tolerance,
+        run.converged,
     )
     return Evidence(engine, run.table, sample=sample, sampling=sampling)

@@ -5,7 +5,7 @@ Here λ = logit θ, and ``log_evidence`` is finite: an estimate for every size u
 
 import numpy as np
 
-from bmsbridge.arrays import Floats, log, normalised
+from bmsbridge.arrays import Floats, expit, log, logit, normalised
 
 # Sizes that no θ in the range needs still get this share of the draws that a needed one gets.
 _SPARE_EFFORT = 0.1
@@ -31,16 +31,13 @@ def _turning_points(log_evidence: Floats) -> Floats:
     return np.array([fall / sizes for fall, sizes in runs])
 
 
-def _logit(theta_range: tuple[float, float]) -> Floats:
-    theta = np.array(theta_range)
-    return log(theta) - log(1 - theta)
-
-
 def grid(log_evidence: Floats, theta_range: tuple[float, float]) -> Floats:
     """Rising values of λ that follow every change of the posterior within ``theta_range``."""
     turns = _turning_points(log_evidence)
     low, high = np.nan_to_num(
-        _logit(theta_range), neginf=turns.min(initial=-40) - 10, posinf=turns.max(initial=40) + 10
+        logit(np.array(theta_range)),
+        neginf=turns.min(initial=-40) - 10,
+        posinf=turns.max(initial=40) + 10,
     )
     return np.unique(np.append(np.linspace(low, high, 25), turns.clip(low, high)))
 
@@ -65,9 +62,9 @@ def log_effort(log_evidence: Floats, log_odds: Floats, weights: Floats, anchor: 
     return np.maximum(log(effort), np.log(_SPARE_EFFORT * usual) + fading)
 
 
-def variances(log_evidence: Floats, draws: Floats, log_odds: Floats) -> Floats:
-    """One over the number of draws that each λ's posterior rests on."""
-    return posteriors(log_evidence, log_odds) ** 2 @ (1 / np.maximum(draws, 1))
+def draws_behind(log_evidence: Floats, draws: Floats, log_odds: Floats) -> Floats:
+    """How many of the ``draws`` by size each λ's posterior rests on (Kish's effective number)."""
+    return 1 / (posteriors(log_evidence, log_odds) ** 2 @ (1 / np.maximum(draws, 1)))
 
 
 def supported_range(
@@ -78,17 +75,17 @@ def supported_range(
     log_odds = np.unique(
         np.concatenate([inside, grid(log_evidence, (0, 1)), np.linspace(-10, 10, 81)])
     )
-    variance = variances(log_evidence, draws, log_odds)
+    behind = draws_behind(log_evidence, draws, log_odds)
     unseen = posteriors(log_evidence, log_odds) @ (draws < 2)
-    good = (variance <= 1 / _LEAST_EFFECTIVE_DRAWS) & (unseen <= _MOST_UNSEEN)
+    good = (behind >= _LEAST_EFFECTIVE_DRAWS) & (unseen <= _MOST_UNSEEN)
     if not good[0]:  # the estimates for sizes far below those drawn are too rough to rely on
         good &= log_odds >= inside[0] - _SPARE_LOG_ODDS
     if not good.any():
-        good[variance.argmin()] = True
+        good[behind.argmax()] = True
     edges = np.flatnonzero(np.diff(good, prepend=False, append=False))
     lows, highs = log_odds[edges[::2]], log_odds[edges[1::2] - 1]
     run = np.argmax(np.minimum(highs, inside[-1]) - np.maximum(lows, inside[0]))
-    low, high = np.exp(-np.logaddexp(0, [-lows[run], -highs[run]])).tolist()
+    low, high = expit(np.array([lows[run], highs[run]])).tolist()
     if lows[run] <= inside[0]:
         low = 0.0 if lows[run] == log_odds[0] else min(low, wanted[0])
     if highs[run] >= inside[-1]:

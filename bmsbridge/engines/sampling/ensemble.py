@@ -68,19 +68,19 @@ class Ensemble:
         nearest = np.minimum(np.arange(len(self.log_evidence)), self.reached - 1)
         return np.ascontiguousarray(log_effort[..., nearest] - self.log_evidence)
 
-    def survey(self, report: Callable[[], None]) -> None:
+    def survey(self) -> None:
         """Force each chain to the largest size and back, for a first estimate of every L_j.
 
-        The first trip only finds good models, whose weights tune the draws of the second.
+        The first trip only finds good models, whose weights tune the draws of the second,
+        for which a few chains are enough.
         """
         top = self.target.max_size
-        for drawing in False, True:
+        for drawing, count in (False, CHAINS), (True, CHAINS // 4):
             weights = self.size_log_weights(np.zeros(self.reached))
             self.restart(weights)
             for ends in (0, top), (top, 0):
-                work = CHAINS * top * self.draw_work * (0.1 + drawing)
-                self._each(moves.tour, [(weights, *ends, drawing)] * CHAINS, work)
-                report()
+                work = count * top * self.draw_work * (0.1 + drawing)
+                self._each(moves.tour, [(weights, *ends, drawing)] * count, work)
             if drawing:
                 self.pooled()
             else:
@@ -123,9 +123,10 @@ class Ensemble:
         self.draw_work = (self.work - before) / sum(draws.sum() for draws, _ in stages)
 
     def _each(self, job: Callable[..., Any], orders: Sequence[tuple], work: float) -> list:
+        """Run ``job`` on as many chains as there are ``orders``."""
         calls = [
             (self.target, self.guide, chain, tally, *order)
-            for chain, tally, order in zip(self.chains, self.tallies, orders, strict=True)
+            for chain, tally, order in zip(self.chains, self.tallies, orders, strict=False)
         ]
         if work < _THREADED_WORK:
             return [job(*call) for call in calls]

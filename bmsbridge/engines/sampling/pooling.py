@@ -42,8 +42,11 @@ def _pool(sums: Floats, log_odds: Floats, log_ratios: Floats, inclusion: Floats)
                 inside += from_below * sums[size - 1, adds + term] - sums[size, drops + term]
             if linked:
                 outside += from_above * sums[size + 1, drops + term] - sums[size, adds + term]
-            inside, outside = max(inside, 0.0) + _LEAST_CHANCE**1.5, max(outside, 0.0)
-            inclusion[size, term] = inside / (inside + outside) if size else 0.0
+            inside, outside = max(inside, 0.0), max(outside, 0.0)
+            if inside + outside > 0:
+                inclusion[size, term] = inside / (inside + outside)
+            else:  # every chance of a flip was one, to rounding
+                inclusion[size, term] = sums[size, BLOCKS + term] / sums[size, DRAWS]
         from_below = down / up if linked else 0.0
 
 

@@ -31,6 +31,7 @@ _NOW = np.dtype(
         ("log_determinant", np.float64),
         ("term_log_weight", np.float64),
         ("drift", np.float64),  # relative rounding error since the tableau was built
+        ("inflation", np.float64),  # the largest diagonal entry of the inverse Gram matrix, or 1
         ("work", np.float64),  # counted operations, each about a nanosecond
     ],
     align=True,

@@ -15,7 +15,10 @@ from bmsbridge.priors.shrinkage import log_bayes_factor
 
 _ROUNDING = 2.0**-52
 _ALLOWED_ERROR = 1e-4  # in a log weight, by a pessimistic count
-_SINGULAR_PIVOT = SINGULAR_LENGTH**2
+# Near the limit, whether a model counts as singular depends on the order of its columns, so
+# `solve_model` decides. These mark the two sides of that doubt.
+_SINGULAR_PIVOT = 1e-6 * SINGULAR_LENGTH**2
+_SAFE_INFLATION = 1e-4 / SINGULAR_LENGTH**2
 
 
 @inner_kernel(forceinline=True)
@@ -66,7 +69,9 @@ def rebuild(target: Target, chain: Chain) -> None:
             row, column = max(order[i], order[j]), min(order[i], order[j])
             chain.tableau[row, column] = -entry if j < count else entry
         chain.peak[order[i]] = abs(chain.tableau[order[i], order[i]])
-    now.drift = _ROUNDING
+    now.drift, now.inflation = _ROUNDING, 1.0
+    for i in range(count):
+        now.inflation = max(now.inflation, chain.peak[order[i]])
     now.work += side * side * (8 + 0.1 * depth) + 0.2 * count * side * depth
 
 
@@ -100,13 +105,15 @@ def _sweep(target: Target, chain: Chain, column: int) -> bool:
         now.log_determinant += math.log(abs(pivot))
     now.work += side * (6 + 0.07 * side)
     margin = now.drift / _ALLOWED_ERROR
-    accurate = True
+    accurate, inflation = True, 1.0
     for i in range(side):
+        inflation = max(inflation, -tableau[i, i])
         entry = abs(tableau[i, i])
         peak[i] = max(peak[i], entry)
         if i == side - 1:
             entry = (entry + target.residual_floor) / target.prior.dof
         accurate &= (margin * peak[i] <= entry) | (peak[i] < _SINGULAR_PIVOT)
+    now.inflation = inflation
     return accurate
 
 
@@ -163,7 +170,8 @@ def _fit_after(target: Target, chain: Chain, first: int, second: int) -> tuple[f
     log_determinant, highest, accurate = now.log_determinant, chain.peak[last], True
     for i in range(count):
         pivot = abs(block[i, i])
-        accurate &= pivot > max(margin * chain.peak[order[i]], _SINGULAR_PIVOT)
+        accurate &= pivot > max(margin * chain.peak[order[i]], now.inflation / _SAFE_INFLATION)
+        margin += _ROUNDING / _ALLOWED_ERROR * chain.peak[order[i]] / pivot
         if target.dilution != 0:
             log_determinant += math.log(pivot)
         for later in range(i + 1, count + 1):
@@ -209,10 +217,10 @@ def log_weight_after(target: Target, chain: Chain, first: int, second: int) -> f
     columns += other_sign * (target.starts[second + 1] - target.starts[second])
     if now.size + sign + other_sign > target.max_size or columns > target.max_columns:
         return -np.inf
-    if width == 1 and second == first:
-        pivot = chain.tableau[column, column]
-        if sign > 0 and pivot < _SINGULAR_PIVOT:
-            return -np.inf
+    pivot = chain.tableau[column, column]
+    if sign > 0 and pivot < _SINGULAR_PIVOT:
+        return -np.inf
+    if width == 1 and second == first and (sign < 0 or now.inflation < _SAFE_INFLATION * pivot):
         residual = chain.tableau[last, last] - chain.tableau[last, column] ** 2 / pivot
         log_determinant = now.log_determinant
         if target.dilution != 0:
