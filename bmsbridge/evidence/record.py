@@ -33,7 +33,7 @@ class Sampling:
     draws: int
     effective_draws: Floats  # (k + 1,), at each size
     theta_range: tuple[float, float]  # what the draws support
-    worst_error: float  # the largest standard error of an inclusion probability in that range
+    worst_error: float  # the largest standard error of an inclusion probability, for θ as asked
     tolerance: float  # the target for `worst_error`
     converged: bool
 

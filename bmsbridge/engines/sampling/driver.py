@@ -17,7 +17,8 @@ _BURN_IN = 32 * CHAINS
 _FIRST_ROUND = 96 * CHAINS
 _MOST_CHECKED = 48  # values of θ at which errors are computed
 _LEAST_NEED = 0.03  # of the draws for the neediest θ
-# Chains count as stuck when, after this many draws, so few have been where some θ needs them.
+# Chains count as stuck when, after this many draws, so few have crossed a size that lies between
+# the most probable ones at the two ends of the range.
 _DRAWS_TO_TRAVEL = 1024 * CHAINS
 _FEWEST_VISITORS = CHAINS / 3
 
@@ -77,7 +78,8 @@ class _Run:
             log_odds, behind, self.table, chains.replicates(), chains.space
         )
         self.supported = effort.supported_range(chains.estimate, draws, self.wanted)
-        visitors = effort.posteriors(chains.estimate, log_odds) @ (counts > 0).sum(axis=0)
+        modes = effort.posteriors(chains.estimate, log_odds).argmax(axis=1)
+        visitors = (counts[:, modes.min() : modes.max() + 1] > 0).sum(axis=0)
         self.stuck = self.draws >= _DRAWS_TO_TRAVEL and visitors.min() < _FEWEST_VISITORS
         if self.guided_rounds is None:
             need = self.errors.growth(self.tolerance) * behind

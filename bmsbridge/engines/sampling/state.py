@@ -8,13 +8,14 @@ import numpy as np
 from bmsbridge.arrays import Flags, Floats, Integers
 from bmsbridge.design.space import ModelSpace
 from bmsbridge.evidence.problem import Problem
-from bmsbridge.jit import VECTORISE, kernel
+from bmsbridge.jit import kernel
 from bmsbridge.priors.g import CONSTANT
 from bmsbridge.priors.shrinkage import Shrinkage
 
 # These kernels allocate nothing, and counting references to their many arrays would cost more
-# than their arithmetic.
-chain_kernel = partial(kernel, fastmath=VECTORISE, _nrt=False)
+# than their arithmetic. Fast maths is off: it rounds differently in freshly compiled and in cached
+# code, and where models tie that would change a seeded answer.
+chain_kernel = partial(kernel, _nrt=False)
 inner_kernel = partial(chain_kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 LANES = 16  # rows are padded to this, so that vectorised loops have no remainder

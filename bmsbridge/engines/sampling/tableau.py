@@ -72,7 +72,7 @@ def rebuild(target: Target, chain: Chain) -> None:
     now.drift, now.inflation = _ROUNDING, 1.0
     for i in range(count):
         now.inflation = max(now.inflation, chain.peak[order[i]])
-    now.work += side * side * (8 + 0.1 * depth) + 0.2 * count * side * depth
+    now.work += side * side * (8 + 0.2 * depth) + 0.5 * count * side * depth
 
 
 @inner_kernel(forceinline=True)
