@@ -54,10 +54,17 @@ def _local_g(prior: Shrinkage, columns: float, residual: float) -> float:
 
 
 @kernel(inline="always")
-def _tabulated(prior: Shrinkage, columns: int, residual: float, integral: int) -> float:
+def table_place(prior: Shrinkage, residual: float) -> tuple[int, float]:
+    """The segment of a mixture's table, and the position within it."""
+    residual = _bounded(prior, residual)
     bits = np.float64(1 + prior.dof * (1 - residual) / residual).view(np.int64)
     segment = (bits >> _POSITION_BITS) - (1023 << SEGMENT_BITS)
-    position = (bits & ((1 << _POSITION_BITS) - 1)) * 2.0 ** (1 - _POSITION_BITS) - 1
+    return segment, (bits & ((1 << _POSITION_BITS) - 1)) * 2.0 ** (1 - _POSITION_BITS) - 1
+
+
+@kernel(inline="always")
+def _tabulated(prior: Shrinkage, columns: int, residual: float, integral: int) -> float:
+    segment, position = table_place(prior, residual)
     total = 0.0
     for power in range(COEFFICIENTS - 1, -1, -1):
         total = total * position + prior.table[columns, segment, integral, power]
@@ -73,7 +80,7 @@ def _with_variances(
     return mean, square, (product + square * residual) * scale, (rest + mean * residual) * scale
 
 
-# The next two functions use arithmetic alone, so they also compile for vectors of models.
+# The next three functions use arithmetic alone, so they also compile for vectors of models.
 
 
 @kernel(inline="always")
@@ -104,10 +111,29 @@ def fixed_g_moments(
 
 
 @kernel(inline="always")
+def mixture_moments(
+    prior: Shrinkage, residual: float, rest: float, rest_square: float
+) -> tuple[float, float, float, float]:
+    """`moments` for a mixture, from its table's E[1 − s] and E[(1 − s)²]."""
+    residual, square = _bounded(prior, residual), 1 - 2 * rest + rest_square
+    return _with_variances(prior, residual, rest, 1 - rest, square, rest - rest_square)
+
+
+@kernel(inline="always")
+def constant_g_line(prior: Shrinkage) -> tuple[float, float, float]:
+    """s, then the intercept and slope of E[σ²] in the residual, for a constant g.
+
+    Between models with as many columns, the Bayes factor goes as E[σ²] to the power −dof/2.
+    """
+    share, _, _, intercept = fixed_g_moments(prior, 0.0, 0.0)
+    return share, intercept, share / (prior.dof - 2)
+
+
+@kernel(inline="always")
 def log_bayes_factor(prior: Shrinkage, columns: int, residual: float) -> float:
     """Against the model with no columns. ``residual`` must not be NaN."""
     if prior.kind > LOCAL_EMPIRICAL_BAYES:
-        return _tabulated(prior, columns, _bounded(prior, residual), 0)
+        return _tabulated(prior, columns, residual, 0)
     return fixed_g_log_bayes_factor(prior, columns, residual)
 
 
@@ -116,11 +142,8 @@ def moments(prior: Shrinkage, columns: int, residual: float) -> tuple[float, flo
     """E[s], E[s²], E[sσ²] and E[σ²]. ``residual`` must not be NaN."""
     if prior.kind <= LOCAL_EMPIRICAL_BAYES:
         return fixed_g_moments(prior, columns, residual)
-    residual = _bounded(prior, residual)
     rest = _tabulated(prior, columns, residual, 1)
-    rest_square = _tabulated(prior, columns, residual, 2)
-    square = 1 - 2 * rest + rest_square
-    return _with_variances(prior, residual, rest, 1 - rest, square, rest - rest_square)
+    return mixture_moments(prior, residual, rest, _tabulated(prior, columns, residual, 2))
 
 
 @kernel

@@ -9,29 +9,35 @@ the higher columns. Entry 0 is therefore the residual of the model with every co
 
 A *record* sums over models of one size, with v = (−1, b): the weight w, then w·E[sσ²], then a row
 for each column i, which holds w·E[s]·v_i and w·E[β_i β_j] for j ≤ i. Its *extent* is the number
-of rows written; later ones count as zero.
+of rows written; later ones count as zero. Under a constant g the means are not carried, since they
+follow from the cross-moments with y.
 """
 
-from bmsbridge.engines.enumeration.lanes import LaneArray, Lanes, inner_kernel, zeros
+from numba.extending import register_jitable
 
-WEIGHT, NOISE = 0, 1
+from bmsbridge.engines.enumeration.lanes import LaneArray, Lanes
+
+# Kernels compile these functions, and `unrolling` runs them as plain Python.
+_step = register_jitable(forceinline=True, no_cfunc_wrapper=True, _nrt=False)
+
+WEIGHT, NOISE, FIRST, SECOND = range(4)  # the last two are the row of y
 # Every squared length starts here, far below rounding, so that no division is by zero.
 RIDGE = 1e-50
 # A second moment this much smaller than its terms has lost too many digits.
 _MOST_CANCELLATION = 1e7
 
 
-@inner_kernel(forceinline=True)
+@_step
 def factor_row(i: int) -> int:
     return i * (i + 1) >> 1
 
 
-@inner_kernel(forceinline=True)
+@_step
 def record_row(i: int) -> int:
     return 2 + (i * (i + 3) >> 1)
 
 
-@inner_kernel(forceinline=True)
+@_step
 def absorb(
     source: LaneArray, target: LaneArray, count: int, row: LaneArray, scale: Lanes, spare: LaneArray
 ) -> None:
@@ -56,36 +62,59 @@ def absorb(
     target[0] = source[0] + scale * row[0] * row[0]
 
 
-@inner_kernel(forceinline=True)
+@_step
 def write_row(
-    record: LaneArray, extent: int, slopes: LaneArray, variance: Lanes, row: LaneArray, i: int
+    record: LaneArray,
+    extent: int,
+    slopes: LaneArray,
+    variance: Lanes,
+    row: LaneArray,
+    i: int,
+    total: LaneArray,
+    add: bool,
+    means: bool,
 ) -> Lanes:
     """Write row ``i`` for a coefficient that is −``slopes``·v plus noise with this ``variance``.
 
-    The result is positive in the lanes where its second moment cannot be trusted.
+    With ``add``, the same pass adds the record to ``total``. The result is the *doubt*: positive
+    in the lanes where the new second moment cannot be trusted.
     """
-    mean, square, gross = zeros(), record[NOISE] * variance, zeros()
+    noise = record[NOISE]
+    if add:
+        total[WEIGHT] += record[WEIGHT]
+        total[NOISE] += noise
+    mean, gross = 0.0, 0.0
     for j in range(extent):
         start = record_row(j)
-        slope = slopes[j]
-        mean -= slope * record[start]
-        own = slope * record[start + 1 + j]
-        cross = -own
+        slope, second = slopes[j], record[start + 1 + j]
+        if means:
+            first = record[start]
+            mean -= slope * first
+            if add:
+                total[start] += first
+        cross = 0.0 - slope * second
+        gross -= slope * cross
         for lower in range(j):
-            cross -= slopes[lower] * record[start + 1 + lower]
-        for higher in range(j + 1, extent):
-            start += higher + 1
-            cross -= slopes[higher] * record[start + 1 + j]
+            entry = record[start + 1 + lower]
+            cross -= slopes[lower] * entry
+            row[1 + lower] -= slope * entry
+            if add:
+                total[start + 1 + lower] += entry
         row[1 + j] = cross
-        square -= slope * cross
-        gross += slope * own
+        if add:
+            total[start + 1 + j] += second
+    square = noise * variance
+    for j in range(extent):
+        square -= slopes[j] * row[1 + j]
     for j in range(extent, i):
         row[1 + j] = 0.0
-    row[0], row[1 + i] = mean, square
+    if means:
+        row[0] = mean
+    row[1 + i] = square
     return gross - _MOST_CANCELLATION * square
 
 
-@inner_kernel(forceinline=True)
+@_step
 def pad(record: LaneArray, extent: int, wider: int) -> None:
     for entry in range(record_row(extent), record_row(wider)):
         record[entry] = 0.0

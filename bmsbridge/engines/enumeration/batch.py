@@ -24,10 +24,12 @@ from bmsbridge.engines.enumeration.workspace import (
     DOUBT,
     MASS_TO_DRAW,
     SIZE,
+    TALLIES,
     Rules,
     Workspace,
 )
 from bmsbridge.jit import kernel
+from bmsbridge.priors.g import CONSTANT
 from bmsbridge.priors.shrinkage import Shrinkage
 
 
@@ -37,14 +39,14 @@ class Sums(NamedTuple):
     weight: Floats
     error_variance: Floats
     inclusion: Floats  # (sizes, p): a term's is at its first column
-    mean: Floats  # (sizes, p)
-    cross: Floats  # (sizes, p, p): the upper triangle
+    mean: Floats  # (sizes, p): under a constant g, −s times the sum of the means
+    cross: Floats  # (sizes, p, p): the upper triangle; or (sizes, p, 1), the diagonal alone
 
 
 @inner_kernel
-def _count(rules: Rules, work: Workspace, prefixes: Flags) -> tuple[int, int]:
-    """Each lane's size and columns. Return the most columns, and the most room for more terms."""
-    starts, most_columns, room = rules.term_starts, 0, 0
+def _count(rules: Rules, work: Workspace, prefixes: Flags) -> tuple[int, int, int]:
+    """Each lane's size and columns. Return the most columns, and the range of room for more."""
+    starts, most_columns, least_room, most_room = rules.term_starts, 0, rules.max_size, 0
     for i in range(WIDTH):
         size, columns, log_prior = 0, 0, -np.inf
         if i < len(prefixes):
@@ -54,10 +56,11 @@ def _count(rules: Rules, work: Workspace, prefixes: Flags) -> tuple[int, int]:
                     size += 1
                     columns += starts[term + 1] - starts[term]
                     log_prior += rules.term_log_weights[term]
-            room = max(room, min(rules.max_size - size, rules.max_columns - columns))
+            room = min(rules.max_size - size, rules.max_columns - columns)
+            least_room, most_room = min(least_room, room), max(most_room, room)
         work.lane[SIZE, i], work.lane[COLUMNS, i], work.log_prior[0, i] = size, columns, log_prior
         most_columns = max(most_columns, columns)
-    return most_columns, room
+    return most_columns, least_room, most_room
 
 
 @inner_kernel
@@ -69,6 +72,7 @@ def _fill_lanes(
         for index in range(low):
             work.columns[i, index] = starts[terms] - index
         index = low
+        # The prefix's columns, from the last back. Term −1 is the columns in every model.
         for term in range(terms - levels - 1, -2, -1) if i < len(prefixes) else range(0, 0, 1):
             if term < 0 or prefixes[i, term]:
                 for column in range(
@@ -98,7 +102,8 @@ def _fill_lanes(
                         work.entry[level, i] = -np.inf
     for slot in range(levels + 1):
         work.depths[slot] = 0
-    for entry in range((levels + 1) ** 2):
+        lanes_of(work.heights)[slot] = 0.0
+    for entry in range((levels + 1) * TALLIES):
         lanes_of(work.tallies)[entry] = 0.0
 
 
@@ -156,7 +161,9 @@ def _solve_prefix(factor: LaneArray, inverse: LaneArray, low: int, full: int) ->
 
 
 @inner_kernel
-def _add_prefix(work: Workspace, factor: LaneArray, slot: int, low: int, full: int) -> None:
+def _add_prefix(
+    work: Workspace, factor: LaneArray, slot: int, low: int, full: int, means: bool
+) -> None:
     """Extend a slot's record to the prefix's columns."""
     lane, extent = lanes_of(work.lane), work.extents[factor_row(slot)]
     record = lanes_of(work.records) + factor_row(slot) * record_row(low)
@@ -166,7 +173,9 @@ def _add_prefix(work: Workspace, factor: LaneArray, slot: int, low: int, full: i
     pad(whole, extent, low)
     for i in range(low, full):
         row, inverse = whole + record_row(i), lanes_of(work.inverse) + factor_row(i)
-        doubt = write_row(record, extent, factor + factor_row(i), inverse[i], row, i)
+        doubt = write_row(
+            record, extent, factor + factor_row(i), inverse[i], row, i, record, False, means
+        )
         lane[DOUBT] = max(lane[DOUBT], doubt)
         for j in range(low, i):
             total, slopes = record[NOISE] * inverse[j], factor + factor_row(j)
@@ -177,7 +186,14 @@ def _add_prefix(work: Workspace, factor: LaneArray, slot: int, low: int, full: i
 
 @inner_kernel
 def _collect(
-    rules: Rules, work: Workspace, sums: Sums, slot: int, levels: int, low: int, full: int
+    rules: Rules,
+    work: Workspace,
+    sums: Sums,
+    slot: int,
+    levels: int,
+    low: int,
+    full: int,
+    means: bool,
 ) -> None:
     """Add a slot's record to the sums, for each lane that is in no doubt."""
     start = slot * record_row(full)
@@ -186,15 +202,18 @@ def _collect(
         if weight == 0 or work.lane[DOUBT, i] > 0:
             continue
         sums.weight[size] += weight
-        sums.error_variance[size] += work.tallies[slot * (levels + 1), i]
+        sums.error_variance[size] += work.tallies[slot * TALLIES, i]
         for level in range(1, levels + 1):
             column = rules.term_starts[-1 - level]
-            sums.inclusion[size, column] += work.tallies[slot * (levels + 1) + level, i]
+            sums.inclusion[size, column] += work.tallies[slot * TALLIES + level, i]
         for index in range(1, low + int(work.lane[COLUMNS, i])):
             column, row = work.columns[i, index], start + record_row(index)
             sums.inclusion[size, column] += weight if index >= low else 0.0
-            sums.mean[size, column] += work.wholes[row, i]
+            sums.mean[size, column] += work.wholes[row if means else row + 1, i]
             cross = sums.cross[size, column]
+            if len(cross) == 1:
+                cross[0] += work.wholes[row + 1 + index, i]
+                continue
             for lower in range(1, index + 1):
                 other = np.uint64(work.columns[i, np.uint64(lower)])
                 cross[other] += work.wholes[np.uint64(row + 1 + lower), i]
@@ -216,24 +235,25 @@ def sum_models(
     A prefix whose moments lose digits is left out of the sums and marked ``doubtful``. Its
     weights are sound, so its models do reach the ``picker``.
     """
+    means = prior.kind != CONSTANT
     for i in range(WIDTH):
         work.lane[MASS_TO_DRAW, i] = -math.log(uniform(picker.state))
     for first in range(0, len(prefixes), WIDTH):
         batch = prefixes[first : first + WIDTH]
-        columns, room = _count(rules, work, batch)
-        levels = suffix if room > 0 else 0
+        columns, least_room, most_room = _count(rules, work, batch)
+        levels = suffix if most_room > 0 else 0
         low = rules.term_starts[-1] - rules.term_starts[-1 - levels] + 1
         full = low + columns
         factor = lanes_of(work.factors) + levels * factor_row(low)
         _fill_lanes(rules, work, picker, batch, levels, low)
         _factorise(rules, work, factor, levels, low, full)
-        walk(rules, prior, work, picker, batch, levels, room)
+        walk(rules, prior, work, picker, batch, levels, least_room, most_room)
         _solve_prefix(factor, lanes_of(work.inverse), low, full)
         for slot in range(levels + 1):
             if work.depths[slot]:
-                _add_prefix(work, factor, slot, low, full)
+                _add_prefix(work, factor, slot, low, full, means)
         for slot in range(levels + 1):
             if work.depths[slot]:
-                _collect(rules, work, sums, slot, levels, low, full)
+                _collect(rules, work, sums, slot, levels, low, full, means)
         for i in range(len(batch)):
             doubtful[first + i] = work.lane[DOUBT, i] > 0

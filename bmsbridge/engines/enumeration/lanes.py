@@ -26,7 +26,7 @@ from numba.extending import (
 
 from bmsbridge.jit import kernel
 
-WIDTH = 32
+WIDTH = 16
 # Annotations only: one value in each lane, and a pointer to a run of such values.
 Lanes = Any
 LaneArray = Any
@@ -34,9 +34,10 @@ LaneArray = Any
 # For kernels that only kernels call. They allocate nothing, so they count no references.
 inner_kernel = functools.partial(kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
+_primitive: Any = intrinsic  # its typing-context argument is invisible to callers
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _WORDS = ir.VectorType(ir.IntType(64), WIDTH)
-_FUSE = ("contract",)
+FUSE = ("contract",)
 # Results below this are flushed to zero, which keeps slow subnormal numbers out of the sums.
 _LEAST_EXPONENT = -500.0
 
@@ -84,7 +85,11 @@ def _define(function: Any, arguments: tuple, result: Any, emit: Callable[..., An
         return result(*arguments) if ours and all(map(fits, given, arguments)) else None
 
     # Numba reads the number of arguments from the function's own signature.
-    typers = [lambda a: infer(a), lambda a, b: infer(a, b), lambda a, b, c: infer(a, b, c)]
+    typers: list[Any] = [
+        lambda a: infer(a),
+        lambda a, b: infer(a, b),
+        lambda a, b, c: infer(a, b, c),
+    ]
     type_callable(function)(lambda typing: typers[len(arguments) - 1])
     lower_builtin(function, *arguments)(lambda context, builder, _, values: emit(builder, *values))
 
@@ -93,12 +98,11 @@ def _filled(value: float, vector: Any = _DOUBLES) -> Any:
     return vector([value] * WIDTH)
 
 
-def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
+def _polynomial(builder: Any, x: Any, terms: list[Any]) -> Any:
     """Estrin's scheme, whose steps do not wait on each other as Horner's do."""
-    terms = [_filled(coefficient) for coefficient in coefficients]
     while len(terms) > 1:
         pairs = zip(terms[::2], terms[1::2], strict=False)
-        joined = [builder.fadd(a, builder.fmul(b, x, flags=_FUSE), flags=_FUSE) for a, b in pairs]
+        joined = [builder.fadd(a, builder.fmul(b, x, flags=FUSE), flags=FUSE) for a, b in pairs]
         terms = joined + terms[2 * len(joined) :]
         x = builder.fmul(x, x)
     return terms[0]
@@ -111,20 +115,22 @@ def _log(builder: Any, x: Any) -> Any:
     exponent = builder.ashr(builder.sub(bits, least_mantissa), shift)
     mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _DOUBLES)
     ratio = builder.fdiv(builder.fsub(mantissa, _filled(1.0)), builder.fadd(mantissa, _filled(1.0)))
-    series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / n for n in range(1, 20, 2)])
+    series = _polynomial(
+        builder, builder.fmul(ratio, ratio), [_filled(2 / n) for n in range(1, 20, 2)]
+    )
     whole = builder.sitofp(builder.trunc(exponent, ir.VectorType(ir.IntType(32), WIDTH)), _DOUBLES)
     octaves = builder.fmul(whole, _filled(math.log(2)))
-    return builder.fadd(builder.fmul(ratio, series, flags=_FUSE), octaves, flags=_FUSE)
+    return builder.fadd(builder.fmul(ratio, series, flags=FUSE), octaves, flags=FUSE)
 
 
 def _exp(builder: Any, x: Any) -> Any:
     """For x below 700, as 2^n·exp(x − n ln 2)."""
     rounder = _filled(1.5 * 2**52)  # adding this leaves the nearest whole number in the low bits
-    scaled = builder.fmul(x, _filled(1 / math.log(2)), flags=_FUSE)
-    rounded = builder.fadd(scaled, rounder, flags=_FUSE)
-    whole = builder.fmul(builder.fsub(rounded, rounder), _filled(math.log(2)), flags=_FUSE)
-    taylor = [1 / math.factorial(n) for n in range(13)]
-    series = _polynomial(builder, builder.fsub(x, whole, flags=_FUSE), taylor)
+    scaled = builder.fmul(x, _filled(1 / math.log(2)), flags=FUSE)
+    rounded = builder.fadd(scaled, rounder, flags=FUSE)
+    whole = builder.fmul(builder.fsub(rounded, rounder), _filled(math.log(2)), flags=FUSE)
+    taylor = [_filled(1 / math.factorial(n)) for n in range(13)]
+    series = _polynomial(builder, builder.fsub(x, whole, flags=FUSE), taylor)
     exponent = builder.shl(builder.bitcast(rounded, _WORDS), _filled(52, _WORDS))
     power = builder.bitcast(builder.add(builder.bitcast(series, _WORDS), exponent), _DOUBLES)
     in_range = builder.fcmp_ordered(">", x, _filled(_LEAST_EXPONENT))
@@ -132,7 +138,7 @@ def _exp(builder: Any, x: Any) -> Any:
 
 
 def _arithmetic(name: str, builder: Any, a: Any, b: Any) -> Any:
-    return getattr(builder, name)(a, b, flags=_FUSE)
+    return getattr(builder, name)(a, b, flags=FUSE)
 
 
 def _compare(sign: str, builder: Any, a: Any, b: Any) -> Any:
@@ -182,7 +188,7 @@ _define(operator.setitem, (LANE_ARRAY, types.intp, LANES), types.none, _store)
 _define(operator.add, (LANE_ARRAY, types.intp), LANE_ARRAY, lambda build, at, i: build.gep(at, [i]))
 
 
-@intrinsic
+@_primitive
 def lanes_of(typing: Any, array: Any) -> Any:
     """View a C-ordered (rows, WIDTH) array, which must outlive the view, as lanes.
 
@@ -196,7 +202,41 @@ def lanes_of(typing: Any, array: Any) -> Any:
     return LANE_ARRAY(array), emit
 
 
-@intrinsic
+@_primitive
+def polynomials_at(typing: Any, table: Any, starts: Any, x: Any) -> Any:
+    """In each lane, the polynomial in x whose eight coefficients start at that entry of ``table``.
+
+    Loading each lane's eight together and transposing is several times faster than gathering.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(table)(context, builder, values[0]).data
+        index, run = ir.IntType(32), ir.VectorType(ir.DoubleType(), 8)
+        offsets = builder.fptosi(values[1], ir.VectorType(index, WIDTH))
+        places = [
+            builder.gep(data, [builder.extract_element(offsets, index(i))]) for i in range(WIDTH)
+        ]
+        runs = [builder.load(builder.bitcast(at, run.as_pointer()), align=8) for at in places]
+
+        def shuffled(a: Any, b: Any, order: list[int]) -> Any:
+            return builder.shuffle_vector(a, b, ir.VectorType(index, len(order))(order))
+
+        for bit in (1, 2, 4):
+            low = [i - bit + 8 if i & bit else i for i in range(8)]
+            high = [i + bit for i in low]
+            runs = [
+                shuffled(runs[i & ~bit], runs[i | bit], high if i & bit else low)
+                for i in range(WIDTH)
+            ]
+        while len(runs) > 8:
+            pairs = [(runs[i], runs[i + 8]) for i in range(len(runs)) if not i & 8]
+            runs = [shuffled(a, b, list(range(2 * a.type.count))) for a, b in pairs]
+        return _polynomial(builder, values[2], runs)
+
+    return LANES(table, LANES, LANES), emit
+
+
+@_primitive
 def zeros(typing: Any) -> Any:
     """Zero in every lane."""
     return LANES(), lambda *_: _filled(0.0)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, Integers
-from bmsbridge.engines.enumeration.lanes import WIDTH, inner_kernel
-from bmsbridge.engines.enumeration.workspace import LOG_WEIGHT, MASS_TO_DRAW, SIZE
+from bmsbridge.engines.enumeration.lanes import inner_kernel
+from bmsbridge.engines.enumeration.workspace import MASS_TO_DRAW, SIZE
 
 BEST_MODELS, BATCHES, DRAWS = 128, 32, 768
 
@@ -96,14 +96,21 @@ def _offer(heaps: Heaps, size: int, key: float, prefix: Flags, suffix: int) -> N
 
 @inner_kernel
 def pick(
-    picker: Picker, lane: Floats, bar: Floats, rate: Floats, prefixes: Flags, slot: int, suffix: int
+    picker: Picker,
+    lane: Floats,
+    log_weights: Floats,
+    bars: Floats,
+    rates: Floats,
+    prefixes: Flags,
+    slot: int,
+    suffix: int,
 ) -> None:
-    """Offer the current model of each lane. Bit ``level`` of ``suffix`` marks that term as in."""
-    best, draws = picker.best, picker.draws
-    for i in range(min(WIDTH, len(prefixes))):
+    """Offer one model from each lane. Bit ``level`` of ``suffix`` marks that term as in."""
+    best, draws, bar, rate = picker.best, picker.draws, bars[slot], rates[slot]
+    for i in range(len(prefixes)):
         size = min(int(lane[SIZE, i]) + slot, len(best.keys) - 1)
-        if lane[LOG_WEIGHT, i] > bar[i]:
-            _offer(best, size, -lane[LOG_WEIGHT, i], prefixes[i], suffix)
+        if log_weights[i] > bar[i]:
+            _offer(best, size, -log_weights[i], prefixes[i], suffix)
         while lane[MASS_TO_DRAW, i] < 0:
             _offer(draws, size, uniform(picker.state) * rate[i], prefixes[i], suffix)
             # Only earlier arrivals matter now, so the rest of this weight counts for less.

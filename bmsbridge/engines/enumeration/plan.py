@@ -8,17 +8,17 @@ import numpy as np
 from bmsbridge.design.space import ModelSpace
 from bmsbridge.engines.enumeration.lanes import WIDTH
 from bmsbridge.engines.enumeration.prefixes import census
-from bmsbridge.engines.enumeration.workspace import lane_rows, largest_size
+from bmsbridge.engines.enumeration.workspace import MOST_SUFFIX_TERMS, lane_rows, largest_size
 from bmsbridge.evidence.problem import Problem
 from bmsbridge.priors.g import CONSTANT, LOCAL_EMPIRICAL_BAYES
 
 # This many terms vary across the lanes of a batch.
 LANE_TERMS = WIDTH.bit_length() - 1
-_MOST_SUFFIX_TERMS, _MOST_SUFFIX_COLUMNS = 14, 28
+_MOST_SUFFIX_COLUMNS = 28
 _MOST_WORKSPACE_BYTES, _MOST_SHARD_BYTES = 2**26, 2**21
 # Seconds on one ordinary core, with nothing pruned.
-_MODEL_SECONDS = {CONSTANT: 6e-9, LOCAL_EMPIRICAL_BAYES: 8e-9}
-_TABULATED_MODEL_SECONDS = 16e-9
+_MODEL_SECONDS = {CONSTANT: 6e-9, LOCAL_EMPIRICAL_BAYES: 9e-9}
+_TABULATED_MODEL_SECONDS = 14e-9
 _STEP_SECONDS = 1e-10
 _SHORTEST_SHARD, _LONGEST_SHARD, _SHARDS = 0.03, 0.4, 32
 _FEW_MODELS = 2**17
@@ -32,9 +32,9 @@ class Plan:
     core_seconds: float
 
 
-def make_plan(problem: Problem) -> Plan:
+def make_plan(problem: Problem, suffix: int | None = None) -> Plan:
     space = problem.space
-    suffix = _suffix_terms(space)
+    suffix = _suffix_terms(space) if suffix is None else suffix
     split = space.n_terms - suffix
     if 2**space.n_terms * (space.n_columns + 1) <= _FEW_MODELS:
         return Plan(suffix, 2**split, 2**split, 0.0)
@@ -62,7 +62,7 @@ def make_plan(problem: Problem) -> Plan:
 
 
 def _suffix_terms(space: ModelSpace) -> int:
-    suffix = max(min(_MOST_SUFFIX_TERMS, space.n_terms - LANE_TERMS), 0)
+    suffix = max(min(MOST_SUFFIX_TERMS, space.n_terms - LANE_TERMS), 0)
     while suffix and (
         space.n_columns - space.term_starts[-1 - suffix] > _MOST_SUFFIX_COLUMNS
         or sum(lane_rows(space, suffix)) * WIDTH * 8 > _MOST_WORKSPACE_BYTES

@@ -41,10 +41,10 @@ def _list(rules: Rules, has_parents: Flags, split: int, resume: bool, found: Fla
 
 def list_prefixes(rules: Rules, split: int, count: int, after: Flags | None) -> Iterator[Flags]:
     """The legal choices of the first ``split`` terms, ``count`` at a time, as (models, k) flags."""
-    has_parents = rules.requires.any(axis=1)
+    has_parents = np.any(rules.requires, axis=1)
     filled = count + 1
     while filled > count:
-        found = np.zeros((count + 1, len(has_parents)), dtype=bool)
+        found = np.zeros((count + 1, len(rules.requires)), dtype=bool)
         if after is not None:
             found[0] = after
         filled = _list(rules, has_parents, split, after is not None, found)
@@ -56,14 +56,16 @@ def list_prefixes(rules: Rules, split: int, count: int, after: Flags | None) -> 
 def census(space: ModelSpace, split: int) -> tuple[Floats, Integers, Integers]:
     """Kinds of prefix: how many there are, their size, and the suffix terms still open to them."""
     if space.requires.any():
-        return _probe(space, split)
+        prefixes, log_counts = random_prefixes(space, split)
+        barred = ~prefixes[:, :split] @ space.requires[split:, :split].T
+        return np.exp(np.minimum(log_counts, 460)), prefixes.sum(axis=1), (~barred).sum(axis=1)
     shorter = dataclasses.replace(space, term_starts=space.term_starts[: split + 1])
     counts = np.array([min(count, 1e200) for count in shorter.size_counts], dtype=float)
     return counts, np.arange(split + 1), np.full(split + 1, space.n_terms - split)
 
 
-def _probe(space: ModelSpace, split: int) -> tuple[Floats, Integers, Integers]:
-    """Under heredity, count by random descents, each standing for the inverse of its chance.
+def random_prefixes(space: ModelSpace, split: int) -> tuple[Flags, Floats]:
+    """Seeded random legal prefixes, and the log of the number that each stands for.
 
     Parents and other terms are drawn from a Pólya urn each, so that sparse and dense choices of
     either are all well covered.
@@ -73,7 +75,7 @@ def _probe(space: ModelSpace, split: int) -> tuple[Floats, Integers, Integers]:
     sizes, columns = np.zeros(_PROBES, dtype=np.int64), np.full(_PROBES, space.n_always)
     taken, offered = np.ones((2, _PROBES)), np.full((2, _PROBES), 2.0)
     log_counts = np.full(_PROBES, -np.log(_PROBES))
-    for term, urn in enumerate(space.requires.any(axis=0)[:split].astype(int)):
+    for term, urn in enumerate(space.requires[:, :split].sum(axis=0).clip(max=1)):
         width = space.term_widths[term]
         free = (sizes < space.max_size) & (columns + width <= space.max_columns)
         free &= included[space.requires[term]].all(axis=0)
@@ -84,5 +86,4 @@ def _probe(space: ModelSpace, split: int) -> tuple[Floats, Integers, Integers]:
         offered[urn] += free
         sizes += chosen
         columns += width * chosen
-    barred = space.requires[split:, :split] @ ~included[:split]
-    return np.exp(np.minimum(log_counts, 460)), sizes, (~barred).sum(axis=0)
+    return included.T, log_counts

@@ -52,7 +52,9 @@ def run_job(job: Job, plan: Plan, options: RunOptions, checkpoint: Checkpoint | 
     return state.totals
 
 
-def _task(job: Job, number: int, prefixes: Flags) -> tuple[Flags, Totals]:
+def _task(shard: tuple[Job, int, Flags]) -> tuple[Flags, Totals]:
+    # One tuple, since Dask parks a bare array on a single worker and cannot recover it if lost.
+    job, number, prefixes = shard
     return prefixes[-1].copy(), run_shard(job, number, prefixes)
 
 
@@ -64,7 +66,7 @@ def _results(
     import joblib
 
     parallel = joblib.Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)
-    results = parallel(joblib.delayed(_task)(job, *shard) for shard in shards)
+    results = parallel(joblib.delayed(_task)((job, *shard)) for shard in shards)
     try:
         yield results
     except BaseException as error:

@@ -8,6 +8,7 @@ import numpy as np
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.design.space import ModelSpace
 from bmsbridge.engines.enumeration.batch import Sums, sum_models
+from bmsbridge.engines.enumeration.leaves import LARGEST_EXPONENT
 from bmsbridge.engines.enumeration.picks import (
     BEST_MODELS,
     DRAWS,
@@ -16,8 +17,7 @@ from bmsbridge.engines.enumeration.picks import (
     contents,
     new_heaps,
 )
-from bmsbridge.engines.enumeration.tree import LARGEST_EXPONENT
-from bmsbridge.engines.enumeration.workspace import Rules, allocate
+from bmsbridge.engines.enumeration.workspace import Rules, allocate, largest_size
 from bmsbridge.priors.shrinkage import Shrinkage
 
 # A size's largest weight must be this close to its unit, in logarithms.
@@ -87,21 +87,29 @@ def run_shard(job: Job, number: int, prefixes: Flags) -> Totals:
     return Totals(rules.log_scale, sums, (best, Picks(log_times, draws.models)))
 
 
+def keeps_cross_moments(space: ModelSpace) -> bool:
+    """They must fit in 128 MB in the result, and in 32 MB in each shard."""
+    sizes = max(space.n_terms + 1, 4 * (largest_size(space) + 1))
+    return sizes * space.n_columns**2 <= 2**24
+
+
 def _no_sums(job: Job) -> Sums:
     sizes, columns = len(job.floor), job.space.n_columns
-    return Sums(*(np.zeros((sizes, *[columns] * axes)) for axes in (0, 0, 1, 1, 2)))
+    cross = np.zeros((sizes, columns, columns if keeps_cross_moments(job.space) else 1))
+    by_column = np.zeros((2, sizes, columns))
+    return Sums(np.zeros(sizes), np.zeros(sizes), by_column[0], by_column[1], cross)
 
 
 def _new_picker(job: Job, rules: Rules, number: int | None) -> tuple[Picker, Floats]:
     """A picker, and the time up to which it draws. It always finds each size's largest weight."""
-    sizes, terms = len(job.floor), job.space.n_terms
+    sizes, terms, state = len(job.floor), job.space.n_terms, np.zeros(1, np.uint64)
     if job.seed is None or number is None:
-        horizon, capacities, state = np.zeros(sizes), (1, 1), np.zeros(1, np.uint64)
+        horizon, capacities = np.zeros(sizes), (1, 1)
     else:
         # By this time the whole size expects twice the arrivals that it needs, or more.
         horizon = 2 * DRAWS * np.exp(np.minimum(rules.log_scale - job.floor, _SCALE_SLACK))
         capacities = (BEST_MODELS, DRAWS)
-        state = np.random.SeedSequence([job.seed, number]).generate_state(1, np.uint64)
+        state[:] = np.random.SeedSequence([job.seed, number]).generate_state(1, np.uint64)
     best = new_heaps(np.full(sizes, np.inf), capacities[0], terms)
     return Picker(best, new_heaps(horizon, capacities[1], terms), state), horizon
 
@@ -115,14 +123,24 @@ def _add(job: Job, rules: Rules, picker: Picker, prefixes: Flags, suffix: int, s
 
 
 def _add_doubtful(job: Job, rules: Rules, prefixes: Flags, suffix: int, sums: Sums) -> None:
-    """Move terms from the suffix to the prefix until no digits are lost. With none left, none are."""
+    """Move terms from the suffix to the prefix until no digits are lost."""
     for start in range(0, len(prefixes), _DOUBTFUL_AT_ONCE):
-        shorter, terms = max(suffix - _SHORTENING, 0), job.space.n_terms
-        choices = np.zeros((2 ** (suffix - shorter), terms), dtype=bool)
-        choices[:, terms - suffix : terms - shorter] = list(
-            itertools.product([True, False], repeat=suffix - shorter)
-        )
-        longer = (choices[:, None] | prefixes[start : start + _DOUBTFUL_AT_ONCE]).reshape(-1, terms)
-        picker, _ = _new_picker(job, rules, None)
-        doubtful = _add(job, rules, picker, longer[job.space.allows(longer)], shorter, sums)
+        longer, shorter = lengthened(job.space, prefixes[start : start + _DOUBTFUL_AT_ONCE], suffix)
+        doubtful = _add(job, rules, _new_picker(job, rules, None)[0], longer, shorter, sums)
         _add_doubtful(job, rules, doubtful, shorter, sums)
+
+
+def lengthened(space: ModelSpace, prefixes: Flags, suffix: int) -> tuple[Flags, int]:
+    """The same models, as longer prefixes and a shorter suffix."""
+    shorter, terms = max(suffix - _SHORTENING, 0), space.n_terms
+    choices = np.zeros((2 ** (suffix - shorter), terms), dtype=bool)
+    choices[:, terms - suffix : terms - shorter] = list(
+        itertools.product([True, False], repeat=suffix - shorter)
+    )
+    longer = (choices[:, None] | prefixes).reshape(-1, terms)
+    return longer[space.allows(longer)], shorter
+
+
+def doubtful_among(job: Job, prefixes: Flags, suffix: int) -> Flags:
+    picker, _ = _new_picker(job, job.rules, None)
+    return _add(job, job.rules, picker, prefixes, suffix, _no_sums(job))

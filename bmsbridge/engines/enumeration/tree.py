@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from bmsbridge.arrays import Flags, Floats
+from bmsbridge.arrays import Flags
 from bmsbridge.design.space import SINGULAR_LENGTH
+from bmsbridge.engines.enumeration import plain, twigs
 from bmsbridge.engines.enumeration.algebra import (
-    NOISE,
     WEIGHT,
     absorb,
     factor_row,
@@ -15,61 +15,42 @@ from bmsbridge.engines.enumeration.algebra import (
     record_row,
     write_row,
 )
-from bmsbridge.engines.enumeration.lanes import WIDTH, LaneArray, Lanes, inner_kernel, lanes_of
-from bmsbridge.engines.enumeration.picks import Picker, pick
+from bmsbridge.engines.enumeration.lanes import LaneArray, Lanes, inner_kernel, lanes_of
+from bmsbridge.engines.enumeration.leaves import TERMS_IN, weigh
+from bmsbridge.engines.enumeration.picks import Picker
+from bmsbridge.engines.enumeration.twigs import LAST_LEVEL_IN, LOG_PRIOR, RESIDUAL, ROW
 from bmsbridge.engines.enumeration.workspace import (
     COLUMNS,
     DOUBT,
-    LOG_WEIGHT,
-    MASS_TO_DRAW,
-    MOMENTS,
-    RESIDUAL,
+    LEAF,
+    LEAVES,
+    PLAIN_LEVELS,
     SIZE,
+    TALLIES,
+    TWIG_LEVELS,
     Rules,
     Workspace,
 )
-from bmsbridge.priors import shrinkage
-from bmsbridge.priors.g import LOCAL_EMPIRICAL_BAYES
+from bmsbridge.priors.g import CONSTANT
 from bmsbridge.priors.shrinkage import Shrinkage
 
-# Weights stop growing here, short of overflow. The shard is then run again on a larger scale.
-LARGEST_EXPONENT = 300.0
 # Rows of `Workspace.path`. NEEDS has a bit for the level of each parent in the suffix.
 _STAGE, _FACTOR, _HELD, NEEDS = range(4)
 _ARRIVED, _LEFT_OUT, _TAKEN_IN = range(3)
 
 
-@inner_kernel
-def _read_tables(prior: Shrinkage, lane: Floats, more_columns: int) -> None:
-    for i in range(WIDTH):
-        columns = min(int(lane[COLUMNS, i]) + more_columns, len(prior.table) - 1)
-        lane[LOG_WEIGHT, i] = shrinkage.log_bayes_factor(prior, columns, lane[RESIDUAL, i])
-        four = shrinkage.moments(prior, columns, lane[RESIDUAL, i])
-        lane[MOMENTS, i], lane[MOMENTS + 1, i], lane[MOMENTS + 2, i], lane[MOMENTS + 3, i] = four
-
-
-@inner_kernel(forceinline=True)
-def _posterior(prior: Shrinkage, lane: Floats, more_columns: int, residual: Lanes) -> tuple:
-    """The log Bayes factor and the four moments."""
-    values = lanes_of(lane)
-    if prior.kind > LOCAL_EMPIRICAL_BAYES:
-        values[RESIDUAL] = residual
-        _read_tables(prior, lane, more_columns)
-        four = values + MOMENTS
-        return values[LOG_WEIGHT], (four[0], four[1], four[2], four[3])
-    columns = values[COLUMNS] + more_columns
-    return (
-        shrinkage.fixed_g_log_bayes_factor(prior, columns, residual),
-        shrinkage.fixed_g_moments(prior, columns, residual),
-    )
-
-
-@inner_kernel(forceinline=True)
+@inner_kernel(inline="always")
 def with_column(log_prior: Lanes, square: Lanes, dilution: float) -> Lanes:
     """The log prior after a column enters with this squared length, given those before it."""
     if dilution != 0:
         log_prior += dilution * math.log(square)
     return np.where(square < SINGULAR_LENGTH**2, -np.inf, log_prior)
+
+
+@inner_kernel(inline="always")
+def _within_caps(log_prior: Lanes, rules: Rules, lane: LaneArray, slot: int, columns: int) -> Lanes:
+    over = (lane[SIZE] > rules.max_size - slot) | (lane[COLUMNS] > rules.max_columns - columns)
+    return np.where(over, -np.inf, log_prior)
 
 
 @inner_kernel(forceinline=True)
@@ -82,23 +63,22 @@ def _take_in(
     factor: LaneArray,
     low: int,
     high: int,
-    doubt: Lanes,
-) -> Lanes:
-    """Give record ``top`` the rows after ``low`` up to ``high``; add it to the one below if asked."""
-    source, extent = records + top * stride, extents[top]
+    doubt: LaneArray,
+    means: bool,
+) -> None:
+    """Give record ``top`` its rows from ``low`` + 1 to ``high``, and add it to the one below."""
+    source = records + top * stride
     for i in range(low + 1, high + 1):
-        place = top - (merge and i == high)
+        place, extent = top - (merge and i == high), extents[top]
         target, slopes = records + place * stride, factor + factor_row(i)
         pad(target, extents[place], i)
-        row = target + record_row(i)
-        doubt = max(doubt, write_row(source, extent, slopes, 1.0 / slopes[i], row, i))
         extents[place] = i + 1
-        if place == top:
-            extent = i + 1
+        if extent == i and twigs.FIRST_UNROLLED_ROW <= i <= twigs.LAST_UNROLLED_ROW:
+            twigs.extend(4 * i + 2 * (place < top) + means, (source, target, slopes, doubt))
         else:
-            for entry in range(record_row(extent)):
-                target[entry] += source[entry]
-    return doubt
+            row, variance = target + record_row(i), 1.0 / slopes[i]
+            lost = write_row(source, extent, slopes, variance, row, i, target, place < top, means)
+            doubt[0] = max(doubt[0], lost)
 
 
 @inner_kernel
@@ -109,7 +89,8 @@ def walk(
     picker: Picker,
     prefixes: Flags,
     levels: int,
-    last_slot: int,
+    least_room: int,
+    most_room: int,
 ) -> None:
     """Leave a record at the bottom of each slot's stack, unless all its models are negligible.
 
@@ -117,15 +98,14 @@ def walk(
     nothing on the way down. A finished subtree has pushed one record for each bit of ``found``.
     """
     lane, log_prior, cutoff = lanes_of(work.lane), lanes_of(work.log_prior), lanes_of(work.cutoff)
-    factors, records, tallies = (
-        lanes_of(work.factors),
-        lanes_of(work.records),
-        lanes_of(work.tallies),
-    )
+    factors, records, leaves = lanes_of(work.factors), lanes_of(work.records), lanes_of(work.leaves)
+    tallies, entry = lanes_of(work.tallies), lanes_of(work.entry)
     path, depths, starts = work.path, work.depths, rules.term_starts
     terms = len(starts) - 1
     indices = starts[terms] - starts[terms - levels] + 1
     factor_stride, stride = factor_row(indices), record_row(indices)
+
+    plain.set_constants(prior, lanes_of(work.plain))
 
     level, slot, columns, chosen, found = levels, 0, 0, 0, 0
     path[_STAGE, level], path[_FACTOR, level] = _ARRIVED, level
@@ -134,18 +114,18 @@ def walk(
         path[_STAGE, level] += 1
         high = starts[terms] - starts[terms - level]
         low = starts[terms] - starts[terms - max(level - 1, 0)]
+        twig = level == high == TWIG_LEVELS and slot + 1 < most_room
 
         if stage == _TAKEN_IN:
-            held, doubt = path[_HELD, level], lane[DOUBT]
+            held, doubt, means = path[_HELD, level], lane + DOUBT, prior.kind != CONSTANT
             for each in range(slot, slot + level):
                 if found >> each & 1:
                     top, merge = factor_row(each) + depths[each] - 1, held >> each & 1 == 1
-                    tallies[each * (levels + 1) + level] += records[top * stride + WEIGHT]
-                    doubt = _take_in(
-                        records, stride, work.extents, top, merge, factor, low, high, doubt
+                    tallies[each * TALLIES + level] += records[top * stride + WEIGHT]
+                    _take_in(
+                        records, stride, work.extents, top, merge, factor, low, high, doubt, means
                     )
                     depths[each] -= merge
-            lane[DOUBT] = doubt
             slot, columns, chosen = slot - 1, columns - (high - low), chosen ^ (1 << level)
             found |= held
             level += 1
@@ -153,20 +133,42 @@ def walk(
         elif stage == _LEFT_OUT:
             path[_HELD, level] = found
             slot, columns, chosen = slot + 1, columns + (high - low), chosen | (1 << level)
-            total = log_prior[level] + lanes_of(work.entry)[level]
+            total = log_prior[level] + (-np.inf if path[NEEDS, level] & ~chosen else entry[level])
             for i in range(low + 1, high + 1):
                 total = with_column(total, factor[factor_row(i) + i], rules.dilution)
-            room = rules.max_size - slot if path[NEEDS, level] & ~chosen == 0 else -1
-            illegal = (lane[SIZE] > room) | (lane[COLUMNS] > rules.max_columns - columns)
             level -= 1
-            log_prior[level] = np.where(illegal, -np.inf, total)
+            log_prior[level] = _within_caps(total, rules, lane, slot, columns)
             path[_STAGE, level], path[_FACTOR, level] = _ARRIVED, path[_FACTOR, level + 1]
 
         elif not np.any((factor[0] < cutoff[slot]) & (log_prior[level] > -np.inf)):
             found = 0
             level += 1
 
-        elif level > 0 and slot < last_slot:
+        elif (
+            rules.plain
+            and level == PLAIN_LEVELS
+            and columns + level <= least_room
+            and plain.set_bounds(prior, work, factor[0], log_prior[level], slot, columns)
+        ):
+            plain.sum_subtree(
+                0,
+                (
+                    factor,
+                    lanes_of(work.plain),
+                    tallies + slot * TALLIES,
+                    _push(work, stride, slot, 1),
+                    _push(work, stride, slot + 1, PLAIN_LEVELS + 1),
+                    _push(work, stride, slot + 2, PLAIN_LEVELS + 1),
+                    _push(work, stride, slot + 3, PLAIN_LEVELS + 1),
+                    _push(work, stride, slot + 4, PLAIN_LEVELS + 1),
+                    _push(work, stride, slot + 5, PLAIN_LEVELS + 1),
+                ),
+            )
+            plain.offer_leaves(work, picker, prefixes, slot, chosen)
+            found = ((2 << PLAIN_LEVELS) - 1) << slot
+            level += 1
+
+        elif level > 0 and slot < most_room and not twig:
             level -= 1
             target = factors + level * factor_stride
             for i in range(high, low, -1):
@@ -177,26 +179,50 @@ def walk(
             path[_STAGE, level], path[_FACTOR, level] = _ARRIVED, level
 
         else:
-            residual = factor[0]
-            for i in range(1, high + 1):
-                row = factor + factor_row(i)
-                residual += row[i] * row[0] * row[0]
-            log_weight, (mean, square, noise, error_variance) = _posterior(
-                prior, work.lane, columns, residual
-            )
-            log_weight += log_prior[level]
-            weight = math.exp(min(log_weight - lanes_of(work.log_scale)[slot], LARGEST_EXPONENT))
-            top = factor_row(slot) + depths[slot]
-            record = records + top * stride
-            record[WEIGHT], record[NOISE] = weight, weight * noise
-            record[record_row(0)], record[record_row(0) + 1] = -weight * mean, weight * square
-            tallies[slot * (levels + 1)] += weight * error_variance
-            work.extents[top] = 1
-            depths[slot] += 1
-            mass = lane[MASS_TO_DRAW] - weight * lanes_of(work.rate)[slot]
-            lane[MASS_TO_DRAW] = mass
-            if np.any((mass < 0.0) | (log_weight > lanes_of(work.bar)[slot])):
-                lane[LOG_WEIGHT] = log_weight
-                pick(picker, work.lane, work.bar[slot], work.rate[slot], prefixes, slot, chosen)
-            found = 1 << slot
+            leaves[LOG_PRIOR] = log_prior[level]
+            if twig:
+                twigs.descend(0, (factor, leaves))
+                for leaf in range(1, LEAVES):
+                    last, more = LAST_LEVEL_IN[leaf], TERMS_IN[leaf]
+                    total = leaves[(leaf & (leaf - 1)) * LEAF + LOG_PRIOR] + entry[last]
+                    total = with_column(total, leaves[leaf * LEAF + ROW + last], rules.dilution)
+                    if path[NEEDS, last] & ~(chosen | leaf << 1):
+                        total = -np.inf
+                    elif columns + more > least_room:
+                        total = _within_caps(total, rules, lane, slot + more, columns + more)
+                    leaves[leaf * LEAF + LOG_PRIOR] = total
+            else:
+                residual = factor[0]
+                for i in range(1, high + 1):
+                    row = factor + factor_row(i)
+                    residual += row[i] * row[0] * row[0]
+                leaves[RESIDUAL] = residual
+            weigh(prior, work, picker, prefixes, LEAVES if twig else 1, slot, columns, chosen)
+            if twig:
+                twigs.ascend(
+                    0,
+                    (
+                        leaves,
+                        tallies + slot * TALLIES,
+                        lane + DOUBT,
+                        _push(work, stride, slot, 1),
+                        _push(work, stride, slot + 1, TWIG_LEVELS + 1),
+                        _push(work, stride, slot + 2, TWIG_LEVELS + 1),
+                        _push(work, stride, slot + 3, TWIG_LEVELS + 1),
+                        _push(work, stride, slot + 4, TWIG_LEVELS + 1),
+                    ),
+                )
+            else:
+                record = _push(work, stride, slot, 1)
+                for field in range(record_row(1)):
+                    record[field] = leaves[field]
+            found = (2 * LEAVES - 1 if twig else 1) << slot
             level += 1
+
+
+@inner_kernel(forceinline=True)
+def _push(work: Workspace, stride: int, slot: int, extent: int) -> LaneArray:
+    top = factor_row(slot) + work.depths[slot]
+    work.extents[top] = extent
+    work.depths[slot] += 1
+    return lanes_of(work.records) + top * stride

@@ -11,7 +11,11 @@ from bmsbridge.engines.enumeration.lanes import WIDTH
 
 _CACHE_LINE = 64
 # Rows of `Workspace.lane`.
-SIZE, COLUMNS, DOUBT, MASS_TO_DRAW, RESIDUAL, LOG_WEIGHT, MOMENTS = range(7)
+SIZE, COLUMNS, DOUBT, MASS_TO_DRAW = range(4)
+MOST_SUFFIX_TERMS, TWIG_LEVELS, PLAIN_LEVELS = 16, 4, 5
+LEAVES = 2**TWIG_LEVELS
+# The rows that each leaf has in `Workspace.leaves`, and each slot in `Workspace.tallies`.
+LEAF, TALLIES = 9 + TWIG_LEVELS, MOST_SUFFIX_TERMS + 1
 
 
 class Rules(NamedTuple):
@@ -24,6 +28,7 @@ class Rules(NamedTuple):
     max_size: int
     max_columns: int
     dilution: float
+    plain: bool  # whether the last terms can go by `plain.sum_subtree`
     log_scale: Floats  # weights are summed in this unit
     cutoff: Floats  # a model with a larger residual is negligible, at this size and above
 
@@ -35,11 +40,14 @@ class Workspace(NamedTuple):
     """
 
     lane: Floats
+    leaves: Floats  # of a twig
+    plain: Floats  # of a plain subtree
     log_prior: Floats  # by level, of the path so far
     entry: Floats  # by level: what including the term adds to the log prior
     log_scale: Floats  # by slot
     cutoff: Floats  # by slot
     bar: Floats  # by slot: the log weight needed to join the best models
+    heights: Floats  # by slot: at most the same bar, as a weight
     rate: Floats  # by slot: draws for each unit of weight
     tallies: Floats  # by slot, then level: the weight with that term in. Level 0 has E[σ²].
     spare: Floats  # a row of a factor
@@ -57,7 +65,7 @@ def largest_size(space: ModelSpace) -> int:
     return min(space.max_size, space.max_columns - space.n_always)
 
 
-def rules_of(space: ModelSpace, log_scale: Floats, cutoff: Floats) -> Rules:
+def rules_of(space: ModelSpace, plain: bool, log_scale: Floats, cutoff: Floats) -> Rules:
     return Rules(
         space.factor[space.factor.any(axis=1)],
         np.array(space.term_starts, dtype=np.int64),
@@ -66,6 +74,7 @@ def rules_of(space: ModelSpace, log_scale: Floats, cutoff: Floats) -> Rules:
         int(largest_size(space)),
         int(space.max_columns),
         float(space.dilution),
+        plain,
         log_scale,
         cutoff,
     )
@@ -80,9 +89,11 @@ def lane_rows(space: ModelSpace, suffix: int) -> list[int]:
     full = min(low + prefix, space.n_columns + 1)
     factor, whole_factor = low * (low + 1) // 2, full * (full + 1) // 2
     return [
-        MOMENTS + 4,
-        *[slots] * 6,
-        slots * slots,
+        MASS_TO_DRAW + 1,
+        LEAVES * LEAF,
+        8 + 2 * PLAIN_LEVELS + 2**PLAIN_LEVELS,
+        *[slots] * 7,
+        slots * TALLIES,
         full,
         suffix * factor + whole_factor,
         slots * (slots + 1) // 2 * (2 + low + factor),
