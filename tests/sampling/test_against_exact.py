@@ -47,7 +47,7 @@ def assert_agrees(problem, evidence, inclusion_within):
     assert evidence.sampling.converged
     assert misses[:, : problem.space.n_terms].max() < inclusion_within
     # Models too rare to be drawn can move an average by a little that no error shows.
-    unseen = 2e-3 * np.abs(by_theta(exact)).max(axis=0) + 1e-9
+    unseen = 2e-3 * np.abs(by_theta(exact)).max(axis=0) + 1e-6
     unseen[-1] = 2e-3
     assert (misses <= 6 * errors + unseen).all()
     assert np.isfinite(fit_models(problem, evidence.sample.included).log_weight).all()

@@ -21,7 +21,7 @@ CHAINS = 32
 _KEPT_DRAWS = 32_768
 _TASK_WORK = 5e7  # of one chain between looks at Ctrl-C
 _THREADED_WORK = 5e7  # less than this is done before threads have started
-_ANCHOR_SHARE = 0.01
+_ANCHOR_SHARE = 0.1
 
 
 class Ensemble:
