@@ -181,6 +181,7 @@ def test_comparison_shows_the_poisson_is_overconfident():
         ([0, 0, 0], {}, "identical"),
         ([True, False, True], {}, "not numbers"),
         ([1, 2, 1e13], {}, "above 1e12"),
+        (np.arange(50_001), {}, "different counts"),
         ([1, 2, 3], {"model": "dp"}, "Choose from"),
         ([1, 2, 3], {"prior": {}}, "CountPrior"),
         ([1, 2, 3], {"draws": 10**8}, "at most"),

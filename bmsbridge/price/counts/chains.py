@@ -13,6 +13,7 @@ from bmsbridge.price.counts.priors import CountPrior
 from bmsbridge.price.counts.sweep import CLUSTERS, MU, RECORDED, SIGMA, advance, prior_vector
 from bmsbridge.progress import progress_bar
 
+_MOST_DISTINCT = 50_000
 _FIRST_DRAWS = 1000
 _G_DRAWS_A_CHAIN = 500
 # Work is counted in likelihood terms, not seconds, so that a seed gives one result everywhere.
@@ -31,7 +32,8 @@ class _Chain:
     ) -> None:
         n = ties.sum()
         self.table, self.prior, self.rng = count_table(values, ties), prior_vector(prior), rng
-        self.moves = min(int(2 * math.sqrt(n)), 1000)
+        # Reshaping matters more as n grows, and is cheaper beside a sweep over many counts.
+        self.moves = min(int(2 * math.sqrt(n * max(values.size / 50, 1))), 5000)
         mean = values @ ties / n
         excess = ties @ (values - mean) ** 2 / (n * mean) - 1
         self.jumps = 3 if excess < 6 * math.sqrt(2 / n) else 0
@@ -88,6 +90,11 @@ def sample_mixture(
 
     A fifth of all sweeps are warm-up, however long the chains grow.
     """
+    if values.size > _MOST_DISTINCT:
+        raise ValueError(
+            f"The mixture takes up to {_MOST_DISTINCT:,} different counts, and these have "
+            f"{values.size:,}. Use model='prep', or a random subsample."
+        )
     runners = [_Chain(values, ties, prior, child) for child in rng.spawn(chains)]
     kept = draws or _FIRST_DRAWS
     # One sweep shows what a sweep costs, and keeps compiling out of the estimate of time left.

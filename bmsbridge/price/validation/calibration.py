@@ -42,7 +42,8 @@ class Calibration:
         """The share of PITs in each bin. A U shape means overconfidence."""
         if self.rows["pit"].isna().any():
             raise ValueError("A set of priors has no single PIT. Use its coverage instead.")
-        counts, edges = np.histogram(self.rows["pit"], checks.whole_number("bins", bins, 1), (0, 1))
+        edges = np.arange(checks.whole_number("bins", bins, 1) + 1) / bins
+        counts = np.histogram(self.rows["pit"].clip(0, 1), edges)[0]
         return pd.Series(counts / len(self.rows), pd.IntervalIndex.from_breaks(edges), name="share")
 
     def __repr__(self) -> str:
