@@ -2,7 +2,8 @@
 
 import argparse
 import itertools
-import resource
+import subprocess
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -18,6 +19,12 @@ from tests.oracles import simulated
 # BMS at its fastest: it keeps no list of best models.
 BMS_ENUMERATION = 'bms(data, nmodel=0, mcmc="enumerate", mprior="uniform", user.int=FALSE); NULL'
 BMS_COVARIATES = 15
+MEMORY_SCRIPT = """
+import bmsbridge as bb
+from tests.oracles import simulated
+bb.fit(simulated(72, 30), "y", engine="native", search="enumerate")
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
 
 
 def native(data: pd.DataFrame, repeats: int = 1, response: str = "y", **options: Any) -> float:
@@ -91,8 +98,9 @@ def main(k35: bool = False) -> None:
         under_other_priors(growth.iloc[:, :29]),
     )
     print_table("Other designs", ["design", "s"], under_other_designs(growth))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"\nPeak memory of this process on Linux, R included: {peak:.0f} MB")
+    script = [sys.executable, "-c", MEMORY_SCRIPT]
+    peak = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+    print(f"\nPeak memory of a process that enumerates 30 covariates: {int(peak) / 1024:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ products in place of a logarithm and an exponential. That lets the last `PLAIN_L
 down to their leaves and back up in one piece of straight-line code.
 """
 
-import functools
 import math
 
 import numpy as np
@@ -29,9 +28,9 @@ from bmsbridge.priors.shrinkage import Shrinkage
 
 _LEAVES, _SLOTS = 2**PLAIN_LEVELS, PLAIN_LEVELS + 1
 _AT_ONCE = 8
-# Rows of `Workspace.plain`: constants, then a run of rows for each of the last three.
+# Rows of `Workspace.plain`: constants, then runs of rows by slot, and the leaves' weights.
 _DOF, _SHRINKAGE, _INTERCEPT, _SLOPE, _LEAST_RATIO, _LOG_WEIGHT, _BOUNDS = range(7)
-_PEAKS, _WEIGHTS = _BOUNDS + _SLOTS, _BOUNDS + 2 * _SLOTS
+_PEAKS, _TOTALS, _WEIGHTS = (_BOUNDS + run * _SLOTS for run in (1, 2, 3))
 
 
 def _sum_subtree(
@@ -41,27 +40,28 @@ def _sum_subtree(
     intercept, slope = plain[_INTERCEPT], plain[_SLOPE]
     least = intercept + slope * factor[0]
     variances = [intercept + slope * residual for residual in residuals]
-    weights = []
     for first in range(0, _LEAVES, _AT_ONCE):
         ratios = [least / variance for variance in variances[first : first + _AT_ONCE]]
         powers = root_powers(ratios, plain[_DOF], plain[_LEAST_RATIO])
         for leaf, power in enumerate(powers, first):
-            weights.append(power * plain[_BOUNDS + leaf.bit_count()])
-            plain[_WEIGHTS + leaf] = weights[-1]
-    for slot in range(_SLOTS):
-        own = [leaf for leaf in range(_LEAVES) if leaf.bit_count() == slot]
-        plain[_PEAKS + slot] = functools.reduce(larger, [weights[leaf] for leaf in own])
-        tallies[slot * TALLIES] += sum(weights[leaf] * variances[leaf] for leaf in own)
+            plain[_WEIGHTS + leaf] = power * plain[_BOUNDS + leaf.bit_count()]
+    share, added, peaks = plain[_SHRINKAGE], Registers(), Registers()
+    square = share * share
 
     def record_of(leaf: int) -> LaneArray:
-        record, share = Registers(), plain[_SHRINKAGE]
-        record[WEIGHT] = weight = plain[_WEIGHTS + leaf]
-        record[NOISE], record[SECOND] = weight * variances[leaf] * share, weight * (share * share)
+        record, slot, weight = Registers(), leaf.bit_count(), plain[_WEIGHTS + leaf]
+        error_variance = weight * variances[leaf]
+        added[slot * TALLIES] += error_variance
+        peaks[slot] = larger(weight, peaks.values.get(slot, weight))
+        record[WEIGHT], record[NOISE] = weight, error_variance * share
+        record[SECOND] = weight * square
         return record
 
-    records = records_above(PLAIN_LEVELS, rows.__getitem__, record_of, tallies)[0]
+    records = records_above(PLAIN_LEVELS, rows.__getitem__, record_of, added)[0]
+    added.add_to(tallies)
     for slot, (record, target) in enumerate(zip(records, targets, strict=True)):
         target[WEIGHT], target[NOISE] = record[WEIGHT], record[NOISE]
+        plain[_TOTALS + slot], plain[_PEAKS + slot] = record[WEIGHT], peaks[slot]
         for i in range(PLAIN_LEVELS + 1 if slot else 1):
             for entry in range(record_row(i) + 1, record_row(i + 1)):
                 target[entry] = record[entry]
@@ -102,8 +102,7 @@ def offer_leaves(work: Workspace, picker: Picker, prefixes: Flags, slot: int, ch
     wanted = mass < 0.0
     for more in range(_SLOTS):
         wanted = wanted | (plain[_PEAKS + more] > heights[slot + more])
-    for leaf in range(_LEAVES):
-        mass -= plain[_WEIGHTS + leaf] * rate[slot + TERMS_IN[leaf]]
+        mass -= plain[_TOTALS + more] * rate[slot + more]
     if not np.any(wanted | (mass < 0.0)):
         lane[MASS_TO_DRAW] = mass
         return

@@ -81,7 +81,9 @@ def _ascend(
     def row_of(node: int) -> LaneArray:
         return leaves + (node * LEAF + ROW)
 
-    records, doubts = records_above(TWIG_LEVELS, row_of, record_of, tallies)
+    added = Registers()
+    records, doubts = records_above(TWIG_LEVELS, row_of, record_of, added)
+    added.add_to(tallies)
     for slot, (record, target) in enumerate(zip(records, targets, strict=True)):
         for entry in range(record_row(TWIG_LEVELS + 1 if slot else 1)):
             target[entry] = record[entry]

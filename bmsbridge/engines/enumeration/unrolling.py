@@ -114,6 +114,10 @@ class Registers:
     def copy_of(cls, array: Any, count: int) -> "Registers":
         return cls(collections.defaultdict(float, {i: array[i] for i in range(count)}))
 
+    def add_to(self, array: Any) -> None:
+        for index, value in self.values.items():
+            array[index] += value
+
     def __add__(self, offset: int) -> "Registers":
         return Registers(self.values, self.start + offset)
 

@@ -91,7 +91,7 @@ def lane_rows(space: ModelSpace, suffix: int) -> list[int]:
     return [
         MASS_TO_DRAW + 1,
         LEAVES * LEAF,
-        8 + 2 * PLAIN_LEVELS + 2**PLAIN_LEVELS,
+        6 + 3 * (PLAIN_LEVELS + 1) + 2**PLAIN_LEVELS,
         *[slots] * 7,
         slots * TALLIES,
         full,
