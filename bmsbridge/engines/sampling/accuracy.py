@@ -48,7 +48,7 @@ def errors_at(
     curve = fitted.mean(axis=0)
     width = np.linalg.norm(curve - curve[0], axis=1).max()
     # A narrow range of θ moves the fit very little. Its own uncertainty then sets the scale.
-    noise = (posteriors(table.log_evidence, log_odds) @ table.error_variance).min() ** 0.5
+    noise = 2 * (posteriors(table.log_evidence, log_odds) @ table.error_variance).min() ** 0.5
     return Errors(
         jackknife_error(np.array(inclusion)).max(axis=1),
         np.linalg.norm(jackknife_error(fitted), axis=1) / (_FITTED_TOLERANCES * max(width, noise)),
