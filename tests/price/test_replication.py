@@ -43,7 +43,7 @@ def test_the_command_writes_everything_and_reports_failures(
         "The power-exponential's information has no closed form",
         "The t posterior SD is 0.46",
         "The ratio of SDs is 0.71",
-        "With n = 15 the posterior variance can exceed the Gaussian's",
+        "With β unknown the variance exceeds the Gaussian's",
     ]
     assert "k = 7 is 0.95" in capsys.readouterr().out
 

@@ -134,9 +134,10 @@ def darwin_maize(found: Findings) -> None:
     axes.set(xlabel="β", ylabel="Posterior SD of μ, eighths of an inch")
     axes.legend()
     found.figures["darwin"] = figure, curve
-    claim = "With n = 15 the posterior variance can exceed the Gaussian's"
+    claim = "For some β the variance exceeds the Gaussian's"
     largest = curve.sd.max() / averaged.gaussian_sd
     found.check("Darwin", claim, "largest ratio of SDs given β", largest, low=1)
+    claim = "With β unknown the variance exceeds the Gaussian's"
     found.check("Darwin", claim, "ratio of SDs with β unknown", averaged.sd_ratio, low=1)
 
 

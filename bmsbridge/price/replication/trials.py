@@ -170,7 +170,9 @@ def pitfall(
     )
     depth = {model: [_valley_depth(trace[model]) for trace in traces] for model in LABELS}
     found.check(source, "PREP's latent means hide two modes", quantity, depth["prep"], high=0.25)
-    found.check(source, "The mixture's show them", quantity, depth["mixture"], low=0.25)
+    found.check(
+        source, "The mixture's latent means show two modes", quantity, depth["mixture"], low=0.25
+    )
 
 
 def _valley_depth(density: np.ndarray) -> float:
