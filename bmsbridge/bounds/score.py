@@ -36,4 +36,4 @@ def interval_error(
         raise ValueError(f"lower exceeds upper at position {row}. Check the arguments' order.")
     outside = np.maximum(np.maximum(low - observed, observed - high), 0)
     error = alpha * ((high - low) / 2) ** 2 + beta * outside**2
-    return pd.Series(error, index=indexes[0], name="interval_error") if indexes else error
+    return pd.Series(error, index=indexes[0].view(), name="interval_error") if indexes else error

@@ -75,7 +75,12 @@ class ThetaBox:
         log_weights = np.full(2 ** len(self.low), -np.inf)
         means = np.zeros((len(log_weights), values.shape[1]))
         log_weights[self._model_numbers], means[self._model_numbers] = log_evidence, values
-        _to_corners(log_weights, means, self.low, self.high)
+        # A term that is in every model, as it is given its inclusion, has a θ that cancels.
+        cancels = (
+            np.bitwise_and.reduce(np.flatnonzero(log_weights > -np.inf)) >> np.arange(len(self.low))
+            & 1
+        )
+        _to_corners(log_weights, means, *np.where(cancels, 0.5, [self.low, self.high]))
         if np.isinf(log_weights).any():
             raise ValueError(
                 "With some of these θ at exactly 0 or 1, no model is left to average over. "

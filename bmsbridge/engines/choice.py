@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from bmsbridge import checks
 from bmsbridge.engines import bms, enumeration
 from bmsbridge.evidence.problem import Problem, RunOptions
 from bmsbridge.evidence.record import Evidence
+from bmsbridge.evidence.table import SizeTable
 from bmsbridge.priors.g import CONSTANT
 from bmsbridge.priors.shrinkage import SMALLEST_RESIDUAL
 
@@ -35,13 +38,19 @@ class Request:
 
 
 def run(problem: Problem, request: Request) -> Evidence:
+    evidence = _search(problem, request)
+    _refuse_perfect_fit(problem, evidence.table)
+    return evidence
+
+
+def _search(problem: Problem, request: Request) -> Evidence:
     """BMS for small spaces that it fits accurately; enumeration while that takes seconds."""
-    _refuse_perfect_fit(problem)
     space, options = problem.space, request.options
     in_bms = request.engine == "bms" or (
         request.engine == "auto"
         and space.n_terms <= MOST_TERMS_FOR_BMS
         and options.checkpoint is None
+        and (request.search != "sample" or problem.g.kind == CONSTANT)
         and bms.obstacle(problem) is None
     )
     if request.search != "auto":
@@ -57,14 +66,11 @@ def run(problem: Problem, request: Request) -> Evidence:
     return (sampling.sample_models_in_bms if in_bms else sampling.sample_models)(problem, options)
 
 
-def _refuse_perfect_fit(problem: Problem) -> None:
-    space = problem.space
-    every_column_fits = space.max_columns == space.n_columns
-    if (
-        problem.g.kind != CONSTANT
-        and every_column_fits
-        and space.factor[-1, -1] ** 2 < SMALLEST_RESIDUAL
-    ):
+def _refuse_perfect_fit(problem: Problem, table: SizeTable) -> None:
+    if problem.g.kind == CONSTANT:
+        return
+    residuals = table.error_variance[np.isfinite(table.log_evidence)] * problem.space.dof
+    if residuals.min() < 1e3 * SMALLEST_RESIDUAL:
         raise ValueError(
             f"The covariates fit the response exactly, so g={problem.g.name!r} has no finite "
             "answer. Check for a covariate that was computed from the response, or use a "

@@ -130,7 +130,8 @@ class SizePrior(ModelPrior):
         object.__setattr__(self, "weights", weights)
 
     def __str__(self) -> str:
-        return f"custom prior on size ({', '.join(f'{weight:.3g}' for weight in self.weights)})"
+        weights = ", ".join(f"{weight:.3g}" for weight in self.weights)
+        return f"custom prior on size ({weights}{' for each model' if self.per_model else ''})"
 
     def log_weights(self, sizes: Sizes) -> Floats:
         if len(self.weights) != sizes.free + 1:
@@ -157,6 +158,7 @@ class Inclusion:
     default: float = 0.5
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "theta", dict(self.theta))
         checks.number("default_theta", self.default, 0, 1)
         for name, theta in self.theta.items():
             checks.number(f"theta[{name!r}]", theta, 0, 1)

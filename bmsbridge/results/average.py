@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bmsbridge import checks
-from bmsbridge.arrays import Floats
+from bmsbridge.arrays import Floats, Integers
 from bmsbridge.design import tables
 from bmsbridge.design.labelled import NEW_ROW_REMEDY, Rows
 from bmsbridge.design.roles import read_weights
@@ -113,23 +113,13 @@ class Average(Printable, ABC):
         described = {"covariates": self._design.names_of(models.included), "size": size}
         return pd.DataFrame(described | self._columns(estimate, "probability"))
 
-    def _pair_probabilities(self) -> tuple[pd.MultiIndex, Estimate, tuple[np.ndarray, np.ndarray]]:
-        """P(both are in) for the pairs of free covariates, each with itself too."""
-        averager, design = self._averager, self._design
-        order = np.argsort(design.term_order[design.n_always_terms :])
-        included = averager.models.fits.included[:, order]
-        if len(order) < 2:
+    def _pairs(self) -> tuple[pd.MultiIndex, Integers]:
+        """The pairs of free covariates, and the free terms in the caller's order."""
+        free = self._design.term_order[self._design.n_always_terms :]
+        if len(free) < 2:
             raise ValueError("Jointness needs at least two free covariates.")
-        estimate = Estimate.joined(
-            [
-                averager.estimate(averager.listed(included[:, first:] & included[:, [first]]))
-                for first in range(len(order))
-            ]
-        )
-        pairs = np.triu_indices(len(order))
-        names = design.term_index[design.term_order[design.n_always_terms :][order]]
-        index = pd.MultiIndex(levels=[names, names], codes=pairs, names=["first", "second"])
-        return index, estimate.mapped(_probability), (pairs[0], pairs[1])
+        names, pairs = self._design.term_index[np.sort(free)], np.triu_indices(len(free), 1)
+        return pd.MultiIndex([names, names], pairs, names=["first", "second"]), np.argsort(free)
 
     # Distributions of coefficients
 
@@ -217,6 +207,13 @@ class Average(Printable, ABC):
         )
         return estimate.mapped(lambda values: rows.offset + self._design.response_length * values)
 
+    def _means(self, frame: pd.DataFrame, weights: Floats) -> Floats:
+        """Predictions under each row of group ``weights``, without Monte Carlo errors."""
+        slopes = self._design.response_length * (weights @ self._averager.table.mean[0])
+        return np.hstack(
+            [rows.offset + slopes @ rows.scaled.T for rows in self._design.rows(frame)]
+        )
+
     def _by_rows(
         self, frame: pd.DataFrame, describe: Callable[[Rows], Columns], at_once: int | None = None
     ) -> pd.DataFrame:
@@ -237,12 +234,16 @@ class Average(Printable, ABC):
         return rows.leverage + 1 / read_weights(rows.frame, name, NEW_ROW_REMEDY)
 
     def _of_predictions(
-        self, frame: pd.DataFrame, kind: str, describe: Callable[[Mixture, Rows], Columns]
+        self,
+        components: Components,
+        frame: pd.DataFrame,
+        kind: str,
+        describe: Callable[[Mixture, Rows], Columns],
     ) -> pd.DataFrame:
         def with_mixture(rows: Rows) -> Columns:
-            return describe(Mixture(self._components, rows.scaled, self._noise(rows, kind)), rows)
+            return describe(Mixture(components, rows.scaled, self._noise(rows, kind)), rows)
 
-        return self._by_rows(frame, with_mixture, self._components.targets_at_once)
+        return self._by_rows(frame, with_mixture, components.targets_at_once)
 
     def predict_interval(
         self, new: Any, level: float = 0.95, *, kind: str = "observation"
@@ -258,7 +259,7 @@ class Average(Printable, ABC):
             ends = mixture.interval(level).mapped(lambda ends: rows.offset + length * ends)
             return self._interval_columns(ends)
 
-        return self._of_predictions(self._design.matched(new), kind, interval)
+        return self._of_predictions(self._components, self._design.matched(new), kind, interval)
 
     def exceedance(self, new: Any, value: ArrayLike, *, kind: str = "observation") -> pd.DataFrame:
         """The probability that the response exceeds ``value``: one number, or one for each row."""
@@ -271,7 +272,7 @@ class Average(Printable, ABC):
                 "probability",
             )
 
-        return self._of_predictions(frame, kind, above)
+        return self._of_predictions(self._components, frame, kind, above)
 
     def log_score(self, new: Any, observed: ArrayLike | None = None) -> pd.DataFrame:
         """The log predictive density of each row's response, from ``new`` unless ``observed``.
@@ -290,7 +291,9 @@ class Average(Printable, ABC):
                 estimate.mapped(lambda v: v - np.log(design.response_length)), "log_score"
             )
 
-        return self._of_predictions(frame, "observation", score)
+        return self._of_predictions(
+            Components(self._averager.unpruned), frame, "observation", score
+        )
 
     def _scaled(self, values: Floats, rows: Rows) -> Floats:
         """These rows' part of ``values`` of the response, in the model space's units."""

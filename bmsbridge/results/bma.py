@@ -1,6 +1,6 @@
 """Bayesian model averaging under one prior on the models."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,25 +14,15 @@ from bmsbridge.design.labelled import Rows
 from bmsbridge.evidence.record import jackknife_error
 from bmsbridge.results.average import Average
 from bmsbridge.results.averaging import Averager, Estimate
-from bmsbridge.results.covariance import covariance
+from bmsbridge.results.covariance import cancels, covariance
 from bmsbridge.results.frames import Columns, error_columns, labelled
+from bmsbridge.results.jointness import MEASURES, jointness
+from bmsbridge.results.provenance import describe
 from bmsbridge.results.search import Search
 from bmsbridge.results.summary import Summary, probabilities
 
 if TYPE_CHECKING:
     from bmsbridge.results.fit import Fit
-
-# Each takes the probabilities of both, the first only, the second only and neither.
-JOINTNESS: dict[str, Callable[..., Floats]] = {
-    "joint": lambda both, first, second, neither: both,
-    "ley-steel": lambda both, first, second, neither: both / (both + first + second),
-    "doppelhofer-weeks": lambda both, first, second, neither: np.log(
-        both * neither / (first * second)
-    ),
-    "yule": lambda both, first, second, neither: (
-        (both * neither - first * second) / (both * neither + first * second)
-    ),
-}
 
 
 class BMA(Average):
@@ -56,19 +46,14 @@ class BMA(Average):
         """Columns from (1 + replicates, 1, quantities) arrays, with the errors last."""
         columns: Columns = {name: value[0, 0] for name, value in values.items()}
         with np.errstate(invalid="ignore"):
-            return columns | {
-                f"{name}_mc_error": jackknife_error(value[1:, 0])
-                for name, value in values.items()
-                if len(value) > 1
-            }
+            for name, value in values.items():
+                columns |= error_columns(Estimate(value, value[0]), name)
+        return columns
 
     def predict(self, new: Any) -> pd.Series:
         """The posterior mean response. `predictive_moments` adds its SD and Monte Carlo error."""
         frame, name = self._design.matched(new), self._design.response_name
-        mean = self._averager.middle @ self._averager.table.mean[0]
-        mean *= self._design.response_length
-        parts = [rows.offset + rows.scaled @ mean for rows in self._design.rows(frame)]
-        return pd.Series(np.concatenate(parts), frame.index, name=name)
+        return pd.Series(self._means(frame, self._averager.middle), frame.index.view(), name=name)
 
     def predictive_moments(self, new: Any, *, kind: str = "observation") -> pd.DataFrame:
         """The mean and SD of a new ``"observation"`` or of the ``"mean"`` response."""
@@ -101,11 +86,17 @@ class BMA(Average):
         design = self._design
         mean = self._coefficient_moment("mean", conditional).values
         square = self._coefficient_moment("mean_square", conditional).values
+        variance = square - mean**2
+        if (lost := cancels(variance[0, 0], mean[0, 0])).any():
+            precise = np.einsum("rii->ri", self._covariance)[
+                : len(mean), None, design.column_positions
+            ]
+            variance = np.where(lost, precise, variance)
         units = design.coefficient_units(standardized)
         columns = self._side_by_side(
             inclusion=self._inclusion.values[..., design.term_of_column],
             mean=mean * units,
-            sd=np.sqrt((square - mean**2).clip(0)) * units,
+            sd=np.sqrt(variance.clip(0)) * units,
         )
         return labelled(columns, design.column_index)
 
@@ -167,15 +158,15 @@ class BMA(Average):
         ----------
         measure
             ``"ley-steel"``: P(both)/P(either). ``"doppelhofer-weeks"``: the log odds ratio.
-            ``"yule"``: Yule's Q. ``"joint"``: P(both). NaN where it is 0/0.
+            ``"yule"``: Yule's Q. ``"joint"``: P(both). NaN where it is 0/0, or where a sample has
+            too few draws to tell.
         """
-        formula = JOINTNESS[checks.one_of("measure", measure, JOINTNESS)]
-        index, estimate, (first, second) = self._pair_probabilities()
-        own, both = estimate.values[..., first == second], estimate.values
-        alone = [(own[..., term] - both).clip(0) for term in (first, second)]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            values = formula(both, *alone, (1 - both - alone[0] - alone[1]).clip(0))
-        return labelled(self._side_by_side(jointness=values), index)[first != second]
+        index, order = self._pairs()
+        checks.one_of("measure", measure, MEASURES)
+        value, error = jointness(self._averager, self._log_prior, order, measure)
+        return labelled(
+            {"jointness": value} | ({} if error is None else {"jointness_mc_error": error}), index
+        )
 
     def best(self) -> "SingleModel":
         """The model with the highest posterior probability, on its own."""
@@ -196,7 +187,8 @@ class BMA(Average):
         )
         heading = (
             f"Bayesian model averaging, prior on the models: {self.prior}",
-            *self.fit.describe(),
+            *describe(self._design, self._averager.search),
+            *self.fit.notes,
         )
         return Summary(heading, table, verdict)
 

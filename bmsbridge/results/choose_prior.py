@@ -72,6 +72,12 @@ def _box(fit: "Fit", theta: dict[Any, Any], default: Any) -> CMA:
             "fit again with some in always= or left out."
         )
 
+    if not fit.design.space.listable:
+        raise ValueError(
+            "An interval for each covariate needs the list of all models, and with this many "
+            "columns it is too large. Use one interval for all, or fewer covariates or levels."
+        )
+
     def ends(argument: str, value: Any) -> tuple[float, float]:
         return checks.interval(argument, (value, value) if np.ndim(value) == 0 else value, 0, 1)
 

@@ -15,13 +15,14 @@ from bmsbridge.design.labelled import Rows
 from bmsbridge.results.average import Average
 from bmsbridge.results.averaging import Averager, Estimate, Quantities
 from bmsbridge.results.frames import Columns, error_columns, labelled, row_values
+from bmsbridge.results.jointness import joint_probabilities
 from bmsbridge.results.summary import Summary, probabilities
 from bmsbridge.results.tipping import Crossings, best_model_ranges, crossings
+from bmsbridge.results.verdicts import DEPENDS, ROBUSTLY_IN, ROBUSTLY_OUT, tally, verdicts_of
 
 if TYPE_CHECKING:
     from bmsbridge.results.fit import Fit
 
-ROBUSTLY_IN, ROBUSTLY_OUT, DEPENDS = "robustly in", "robustly out", "depends on the prior"
 NOT_COVERAGE = (
     "A CMA interval shows sensitivity to the prior. It is not a coverage interval: for those, use "
     "predict_interval and coefficient_intervals."
@@ -112,20 +113,16 @@ class CMA(Average):
         """Bounds on the probability that both of a pair of free covariates are in the model."""
         if measure != "joint":
             raise ValueError(f"measure={measure!r} needs a single prior. Use fit.bma().jointness.")
-        index, estimate, (first, second) = self._pair_probabilities()
-        return labelled(self._columns(estimate), index)[first != second]
+        index, order = self._pairs()
+        return labelled(self._columns(joint_probabilities(self._averager, order)), index)
 
     # Curves
 
     def curve(self, new: Any, thetas: ArrayLike | None = None) -> pd.DataFrame:
         """The prediction h(θ) of eq. 4: a row for each θ and a column for each row of ``new``."""
         index, weights = self._grid("curve", thetas)
-        frame, mean = self._design.matched(new), weights @ self._averager.table.mean[0]
-        parts = [
-            rows.offset + self._design.response_length * (mean @ rows.scaled.T)
-            for rows in self._design.rows(frame)
-        ]
-        return pd.DataFrame(np.hstack(parts), index, frame.index)
+        frame = self._design.matched(new)
+        return pd.DataFrame(self._means(frame, weights), index, frame.index.view())
 
     def inclusion_curve(self, thetas: ArrayLike | None = None) -> pd.DataFrame:
         """Inclusion probabilities: a row for each θ and a column for each covariate."""
@@ -267,36 +264,30 @@ class CMA(Average):
             ("", "verdict"): words[term],
         }
         table = labelled(columns, design.column_index).iloc[np.argsort(-inclusion, kind="stable")]
-        counts = verdicts["verdict"].value_counts()
-        verdict = (
-            f"Verdict on inclusion above 0.5: {counts.get(ROBUSTLY_IN, 0)} robustly in, "
-            f"{counts.get(ROBUSTLY_OUT, 0)} robustly out, and for {counts.get(DEPENDS, 0)} it "
-            f"{DEPENDS}."
-        )
         middle = (
             "each interval's middle"
             if self._averager.by_model
             else f"θ = {sum(self.theta) / 2:.4g}"
         )
         heading = (f"Credal model averaging, {self.prior}; BMA at {middle}", *self.fit.describe())
-        return Summary(heading, table, (verdict, NOT_COVERAGE))
+        return Summary(heading, table, (tally(verdicts["verdict"]), NOT_COVERAGE))
 
     def _in_words(self, found: Crossings) -> str:
-        low, high = self.theta
-        return " or ".join(
-            f"> {start:.3g}"
-            if end == high
-            else f"< {end:.3g}"
-            if start == low
-            else f"{start:.3g} to {end:.3g}"
-            for start, end in found.above
-        )
+        def stretch(start: float, stop: float) -> str:
+            if stop == self.theta[1]:
+                return f"> {start:.3g}"
+            return f"< {stop:.3g}" if start == self.theta[0] else f"{start:.3g} to {stop:.3g}"
+
+        return " or ".join(stretch(*ends) for ends in found.above)
 
 
 def _verdicts(bounds: Estimate, threshold: float | Floats, above: str, below: str) -> Columns:
     lower, upper = bounds.value
-    verdict = np.select([lower > threshold, upper <= threshold], [above, below], DEPENDS)
-    columns = {"verdict": verdict.astype(object), "lower": lower, "upper": upper}
+    columns = {
+        "verdict": verdicts_of(bounds.value, threshold, above, below),
+        "lower": lower,
+        "upper": upper,
+    }
     if (error := bounds.error) is not None:
         columns["settled"] = (np.abs(bounds.value - threshold) >= 2 * error).all(axis=0)
     return columns | error_columns(bounds, "lower", "upper")

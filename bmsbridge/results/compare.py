@@ -10,8 +10,9 @@ import pandas as pd
 from bmsbridge.priors.g import resolve_g
 from bmsbridge.priors.models import BetaBinomial, Inclusion, ModelPrior, Uniform
 from bmsbridge.results.bma import BMA
-from bmsbridge.results.cma import CMA, DEPENDS, ROBUSTLY_IN, ROBUSTLY_OUT
+from bmsbridge.results.cma import CMA
 from bmsbridge.results.summary import Printable, Summary, probabilities
+from bmsbridge.results.verdicts import tally, verdicts_of
 
 if TYPE_CHECKING:
     from bmsbridge.results.fit import Fit
@@ -73,22 +74,15 @@ class Comparison(Printable):
     def summary(self) -> Summary:
         table = self.inclusion().sort_values("lower", ascending=False, kind="stable")
         labels = table.columns[: table.columns.get_loc("lower")]
-        verdict = np.select(
-            [table["lower"] > 0.5, table["upper"] <= 0.5], [ROBUSTLY_IN, ROBUSTLY_OUT], DEPENDS
-        )
+        verdict = verdicts_of(table[["lower", "upper"]].to_numpy().T, 0.5)
         shown = table.apply(probabilities).rename(
             columns={label: n for n, label in enumerate(labels, 1)}
         )
         key = tuple(f"{n}: {label}" for n, label in enumerate(labels, 1))
-        closing = (
-            f"Verdict over these priors: {(verdict == ROBUSTLY_IN).sum()} robustly in, "
-            f"{(verdict == ROBUSTLY_OUT).sum()} robustly out, and for {(verdict == DEPENDS).sum()} "
-            f"it {DEPENDS}."
-        )
         return Summary(
             ("Inclusion probabilities under each prior", *key),
             shown.assign(verdict=verdict),
-            (closing,),
+            (tally(verdict),),
         )
 
 
@@ -114,12 +108,15 @@ def compare(fit: "Fit", g: Any, priors: Any, dilution: Any) -> Comparison:
         for prior in priors:
             result = _under(other, prior)
             diluted = f", dilution {power:g}" if power else ""
-            results[f"g {other.g.name}, {result.prior}{diluted}"] = result
+            label = f"g {other.g.name}, {result.prior}{diluted}"
+            # Labels round their numbers, so two priors can have the same one.
+            results[f"{label} ({len(results) + 1})" if label in results else label] = result
     return Comparison(results)
 
 
 def _under(fit: "Fit", prior: Any) -> BMA | CMA:
-    if isinstance(prior, tuple | list):
+    ends = prior.values() if isinstance(prior, dict) else [prior]
+    if any(isinstance(end, tuple | list) for end in ends):
         return fit.cma(prior)
     return fit.bma(prior=prior) if isinstance(prior, ModelPrior | Inclusion) else fit.bma(prior)
 

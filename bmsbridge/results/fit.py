@@ -151,7 +151,7 @@ class Fit(Printable):
         g
             g-priors. The default is the fit's own, UIP, BRIC and hyper-g.
         priors
-            A list of priors on the models: each a θ, a (low, high) interval or a prior object.
+            A list of priors on the models: each a prior object, or a ``theta`` for `bma` or `cma`.
             The default is uniform and beta-binomial.
         dilution
             Powers of the correlation determinant. The default is the fit's own.
@@ -176,7 +176,6 @@ class Fit(Printable):
         prior = self.g if g is None else resolve_g(g, space.rows, space.n_columns)
         if design is self.design and prior == self.g and engine in (None, self.engine):
             return self
-        engine = self.search.request.engine if engine is None else engine
         return replace(
             self,
             design=design,
@@ -206,8 +205,8 @@ class Fit(Printable):
     def models(self) -> pd.DataFrame:
         """A row for each model, by falling marginal likelihood.
 
-        The list is complete for an exact fit of up to 2^20 models. Otherwise it has the best
-        found of each size. ``log_marginal_likelihood`` is on BMS's scale, without a model prior.
+        The list is complete for an exact fit of up to 20 free covariates. Otherwise it has the
+        best found of each size. ``log_marginal_likelihood`` is on BMS's scale, with no model prior.
         """
         models = self.search.ranked_models
         return pd.DataFrame(
@@ -239,7 +238,7 @@ class Fit(Printable):
         for rows in design.rows(frame):
             np.matmul(design.response_length * rows.scaled, means.T, out=predictions[rows.part])
             predictions[rows.part] += rows.offset[:, None]
-        return pd.DataFrame(predictions.T, columns=frame.index, copy=False)
+        return pd.DataFrame(predictions.T, columns=frame.index.view(), copy=False)
 
     def model(self, covariates: Any) -> SingleModel:
         """The model with these covariates, and those always included, on its own."""

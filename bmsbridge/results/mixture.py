@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bmsbridge.arrays import Floats
+from bmsbridge.arrays import Floats, log
 from bmsbridge.priors import shrinkage
 from bmsbridge.results import student
 from bmsbridge.results.averaging import Averager, Estimate, Quantities
@@ -26,12 +26,12 @@ class Components:
         self.space, self.dof = problem.space, float(problem.space.dof)
         self.present = self.space.columns_of(models.fits.included)
         residual = models.fits.residual
-        rest, chance = shrinkage.posterior_nodes(
+        rest, self.chance = shrinkage.posterior_nodes(
             problem.shrinkage, self.present.sum(axis=1), residual
         )
         self.shrinkage = 1 - rest
         self.squared_scale = (rest + self.shrinkage * residual[:, None]) / self.dof
-        self.weight = (models.share[:, None] * chance).ravel()
+        self.weight = (models.share[:, None] * self.chance).ravel()
         self.cell = np.repeat(models.cell, rest.shape[1])
         self.group = np.repeat(models.group, rest.shape[1])
 
@@ -76,14 +76,16 @@ class Mixture:
         logs = np.square((x - self.location) / self.scale) / parts.dof
         np.log1p(logs, out=logs)
         logs *= -(parts.dof + 1) / 2
-        peak = logs.max(axis=0)
-        logs -= peak
-        densities = np.exp(logs, out=logs)
-        densities *= parts.weight[:, None] / self.scale
-        by_model = densities.reshape(*parts.shrinkage.shape, len(x)).sum(axis=1)
-        by_model /= self.averager.models.share[:, None]
+        logs -= np.log(self.scale)
+        # Scaled so that the component which can add most to a density adds about one.
+        most = log(parts.weight * self.averager.ceilings[parts.group])
+        peak = (logs + most[:, None]).max(axis=0)
+        densities = np.exp((logs - peak).clip(max=690), out=logs)
+        by_model = np.einsum(
+            "mn,mnq->mq", parts.chance, densities.reshape(*parts.chance.shape, len(x))
+        )
         estimate = self.averager.estimate(self.averager.listed(by_model))
-        return estimate.mapped(lambda values: np.log(values) + peak + student.log_peak(parts.dof))
+        return estimate.mapped(lambda values: log(values) + peak + student.log_peak(parts.dof))
 
     def interval(self, level: float) -> Estimate:
         """The equal-tailed interval, or the smallest one that holds every prior's."""

@@ -1,5 +1,7 @@
 """What a fit was computed from, in words."""
 
+import numpy as np
+
 from bmsbridge import checks
 from bmsbridge.design.labelled import Design
 from bmsbridge.results.search import Search
@@ -38,7 +40,9 @@ def describe(design: Design, search: Search) -> tuple[str, str]:
         how = (
             f"Sampled: {sampling.draws:,} draws by {engine}, seed {search.request.options.seed}; "
             f"{verdict}. Monte Carlo error of inclusion probabilities at most "
-            f"{sampling.worst_error:.2g} (target {sampling.tolerance:.2g})."
+            f"{sampling.worst_error:.2g} (target {sampling.tolerance:.2g}) "
+        ) + "for θ from {:.4g} to {:.4g}.".format(
+            *np.clip(search.request.options.theta_range, *sampling.theta_range)
         )
     return ", ".join(parts) + ".", how
 

@@ -21,6 +21,7 @@ from bmsbridge.priors.g import NO_DATA
 # A size prior is refused if it puts more than this on sizes with too few draws.
 _UNSUPPORTED_MASS = 0.01
 _ENOUGH_DRAWS = 50
+_PRIOR_TOLERANCE = 0.01  # for sampling the prior alone, of which only the sizes' totals are used
 _GRID_POINTS = 197  # steps of 0.005 from 0.01 to 0.99
 
 
@@ -69,14 +70,22 @@ class Search:
         if evidence.models is not None or space.listable:
             models = self.all_models
             return log_sums(models.log_prior_weight, models.size, space.n_terms + 1)
-        options = dataclasses.replace(self.request.options, checkpoint=None, theta_range=(0.0, 1.0))
-        search = "enumerate" if evidence.sampling is None else "sample"
+        options = dataclasses.replace(
+            self.request.options,
+            checkpoint=None,
+            draws=None,
+            tolerance=None,
+            theta_range=(0.0, 1.0),
+        )
+        search = "enumerate"
+        if evidence.sampling is not None:
+            search, options = "sample", dataclasses.replace(options, tolerance=_PRIOR_TOLERANCE)
         return run(Problem(space, NO_DATA), Request("native", search, options)).table.log_evidence
 
-    def rerun(self, problem: Problem, **changes: Any) -> "Search":
+    def rerun(self, problem: Problem, engine: str | None = None, **changes: Any) -> "Search":
         """Search another problem in the same way. A checkpoint belongs to the first one."""
-        options = dataclasses.replace(self.request.options, checkpoint=None)
-        request = dataclasses.replace(self.request, options=options, **changes)
+        options = dataclasses.replace(self.request.options, checkpoint=None, **changes)
+        request = Request(engine or self.request.engine, self.request.search, options)
         return Search(problem, request, run(problem, request))
 
     def over(self, models: ModelFits) -> "Search":
@@ -97,7 +106,9 @@ class Search:
                 )
             weights = space.term_log_weights + logit(theta)
             tilted = dataclasses.replace(space, term_log_weights=weights)
-            return self.rerun(Problem(tilted, self.problem.g))
+            search = self.rerun(Problem(tilted, self.problem.g), theta_range=(0.45, 0.55))
+            search.require_theta(0.5, 0.5)
+            return search
         models, certain = self.all_models, (theta == 0) | (theta == 1)
         models = models.take((models.included[:, certain] == theta[certain]).all(axis=1))
         if not len(models):
@@ -121,10 +132,11 @@ class Search:
         """Refuse values of θ that a sampled search has not covered."""
         sampling = self.evidence.sampling
         if sampling and not sampling.theta_range[0] <= low <= high <= sampling.theta_range[1]:
+            asked = self.request.options.theta_range
             raise ValueError(
                 "The draws support θ from {:.4g} to {:.4g} only, ".format(*sampling.theta_range)
                 + f"not {low:.4g} to {high:.4g}. Narrow θ, or fit again with "
-                f"theta_range=({low:.4g}, {high:.4g}) and enough draws."
+                f"theta_range=({min(low, asked[0]):.4g}, {max(high, asked[1]):.4g}) and enough draws."
             )
 
     def require_sizes(self, log_prior: Floats) -> None:

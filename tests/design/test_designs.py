@@ -89,6 +89,13 @@ def test_new_data_gets_the_training_transforms():
         ("y ~ I(x1 - x1.mean())", "cannot contain 'x1.mean'"),
         ("y ~ {open('made', 'w')}", "cannot contain 'open'"),
         ("y ~ np.load(x1)", "cannot contain 'np.load'"),
+        ("y ~ . - X3", "'X3', which is not a column"),
+        ("y ~ x1 - log(z)", "'z', which is not a column"),
+        ("y ~ I((x1 > 0) + (x2 > 0))", "count conditions"),
+        ("y ~ maximum(x1, x2, x3)", "exactly 2 arguments"),
+        ("y ~ I(x1^2)", r"as \*\*"),
+        ("y ~ x1 + I(2)", "uses no column"),
+        ("y ~ cr(x1, df=4)", "constraints='center'"),
         ("y ~ {(lambda: x1)()}", "cannot contain"),
     ],
 )
@@ -200,3 +207,35 @@ def test_a_scenario_holds_other_columns_at_their_typical_value():
     product = DATA[["y", "x1", "x2"]].assign(**{"x1#x2": DATA["x1"] * DATA["x2"]})
     with pytest.raises(ValueError, match="'x1#x2' depends on"):
         bb.fit(product, "y", engine="native").scenario({"x1": 2.0})
+
+
+def test_heredity_binds_an_interaction_to_whichever_of_its_parts_are_candidates():
+    data = DATA[["y", "x1", "x3"]].assign(**{"x1#x2": DATA["x1"] * DATA["x2"]})
+    for response in ("y", "y ~ ."):
+        models = bb.fit(data, response, heredity=True, engine="native").models()["covariates"]
+        assert len(models) == 6
+        assert all("x1" in model for model in models if "x1#x2" in model)
+
+
+def test_a_dot_never_passes_over_a_column():
+    with pytest.raises(ValueError, match="cannot use the columns 2020"):
+        bb.fit(DATA.rename(columns={"x3": 2020}), "y ~ .")
+
+
+def test_numbered_levels_and_a_lettered_one_can_be_declared_a_factor():
+    data = DATA.assign(grade=list("K12345678K") * 4)
+    fit = bb.fit(data, "y ~ C(grade) + cr(x1, df=3, constraints='center')", engine="native")
+    assert len(fit.bma().coefficients()) == 8 + 3
+
+
+def test_meadows_keep_their_case_and_one_meadow_has_fewer_rows_than_covariates(shared_data):
+    table = bb.read_table(shared_data / "parnassius_butterfly.csv")
+    pooled = bb.fit(
+        table, "Rt ~ logNt + maxsnow", fixed_effects="meadow", missing="drop", engine="native"
+    )
+    assert len(pooled.design.baseline.levels["meadow"]) == 11
+    assert "'G', 'g' count as different levels" in pooled.notes[0]
+    meadow = table[table["meadow"] == "g"].drop(columns=["meadow", "year"]).dropna(subset="Rt")
+    fit = bb.fit(meadow.dropna(axis="columns"), "Rt", max_size=2)
+    assert fit.n_rows < len(fit.covariates)
+    assert fit.cma().expected_size()["upper"] <= 2

@@ -72,6 +72,13 @@ def with_value(column, value, dtype=float):
         (DATA, {"weights": np.arange(24)}, "Weights must be positive"),
         (DATA, {"weights": DATA["x1"].abs()[::-1]}, "different row labels"),
         (DATA, {"response": DATA["y"]}, "also in the table"),
+        (DATA, {"response": np.exp(DATA["y"])}, "also in the table"),
+        (DATA, {"response": DATA["x3"].to_numpy()}, "also in the table, as 'x3'"),
+        (DATA.assign(s=DATA["x1"] + DATA["x3"]).astype("float32"), {}, "'s' is a linear"),
+        (DATA.assign(z=[*DATA["x1"][:9], *["n/a"] * 15]), {"response": "y ~ z"}, "has 'n/a'"),
+        (DATA.assign(z=["1,5", "2,5"] * 12), {"response": "y ~ z"}, "stored as text"),
+        (DATA.assign(z=["north", "North", "south"] * 8), {"categorical": "z"}, "differ only in"),
+        (DATA.assign(z=["a", "a ", "b"] * 8), {"fixed_effects": "z"}, "differ only in"),
         (DATA.assign(id=range(24)), {"categorical": "id"}, "'id' has 24 levels"),
         (np.ma.masked_greater(DATA.to_numpy(), 2), {"response": 0}, "Missing values"),
         (np.zeros((5, 502)), {"response": 0}, "the limit is 500"),
@@ -204,3 +211,20 @@ def test_auto_uses_bms_up_to_fifteen_free_covariates():
     data = simulated(40, 16)
     assert bb.fit(data, "y", max_size=2).engine == "native"
     assert bb.fit(data, "y", always="x1", max_size=2).engine == "bms"
+
+
+def test_results_share_no_labels_with_the_caller_or_each_other():
+    data = DATA.copy()
+    fit = native(data)
+    bma, cma = fit.bma(), fit.cma()
+    for result in (bma.predict(data), cma.predict(data), bma.inclusion(), bma.covariance()):
+        result.index.name = "changed"
+    cma.curve(data).columns.name = fit.model_predictions(data).columns.name = "changed"
+    assert data.index.name is None
+    assert bma.coefficients().index.name == cma.inclusion().index.name == "covariate"
+
+
+def test_tuples_can_be_column_names():
+    data = DATA.set_axis(pd.MultiIndex.from_product([["u"], DATA.columns]), axis=1)
+    fit = native(data, ("u", "y"), always=("u", "x3"))
+    np.testing.assert_allclose(fit.bma().predict(data), native(always="x3").bma().predict(DATA))

@@ -110,3 +110,15 @@ def test_a_perfect_fit_needs_a_constant_g():
     assert bb.fit(data, "y").bma().inclusion().loc["x2", "inclusion"] > 0.999
     with pytest.raises(ValueError, match="fit the response exactly"):
         bb.fit(data, "y", g="EBL")
+    with pytest.raises(ValueError, match="fit the response exactly"):
+        bb.fit(simulated(10, 12, noise=0.0), "y", g="hyper")
+    assert bb.fit(data, "y", g="EBL", max_size=1).best().covariates == ("x1",)
+
+
+@pytest.mark.parametrize("g", ["EBL", "ZS"])
+def test_sds_of_a_near_perfect_fit_are_those_of_least_squares(g):
+    data = simulated(1000, 2, noise=1e-7)
+    _, inverse, total, residual = least_squares(data)
+    bma, expected = bb.fit(data, "y", g=g).bma(), total * residual / 997 * inverse
+    np.testing.assert_allclose(bma.coefficients()["sd"] ** 2, expected, rtol=0.01)
+    np.testing.assert_allclose(np.diag(bma.covariance()), expected, rtol=0.01)

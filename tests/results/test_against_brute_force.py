@@ -306,3 +306,41 @@ def test_fits_and_results_pickle_with_no_r_inside(fit):
     stored = pickle.dumps(fit.cma())
     assert b"rpy2" not in stored
     assert pickle.loads(stored).predict(NEW).equals(fit.cma().predict(NEW))
+
+
+@pytest.mark.parametrize("rows", [200, 5000])
+def test_jointness_beside_a_covariate_that_is_all_but_certain(rows):
+    data = simulated(rows, 4)
+    brute, bma = (
+        brute_force(data.iloc[:, 1:], data["y"], rows),
+        bb.fit(data, "y", engine="native").bma(),
+    )
+    expected = [
+        np.dot(
+            [1, -1, -1, 1],
+            [logsumexp(brute.log_ml[a & b]) for a in (first, ~first) for b in (second, ~second)],
+        )
+        for first, second in itertools.combinations(brute.included.T, 2)
+    ]
+    np.testing.assert_allclose(bma.jointness("doppelhofer-weeks")["jointness"], expected, atol=1e-7)
+
+
+def test_an_improbable_model_can_dominate_an_outliers_log_score():
+    data = simulated(80, 4)
+    new, brute = data.head(1).assign(x1=99.0, y=0.0), brute_force(data.iloc[:, 1:], data["y"], 80)
+    z = (new - data.mean()).to_numpy()[0, 1:]
+    scale = np.sqrt(brute.squares / 79 * (1 + 1 / 80 + brute.shrunk_inverse @ z @ z))
+    each = stats.t.logpdf(0, 79, brute.predict(new.iloc[:, 1:])[:, 0], scale)
+    found = bb.fit(data, "y", engine="native").bma().log_score(new)["log_score"]
+    assert found.item() == pytest.approx(logsumexp(each, b=brute.probabilities(0.5)))
+
+
+def test_compare_keeps_priors_whose_labels_are_alike(fit):
+    priors = [0.30001, 0.30002, {"x2": (0.1, 0.9)}, {"x2": 0.9}]
+    results = fit.compare("UIP", priors).results.values()
+    assert [type(result) for result in results] == [bb.BMA, bb.BMA, bb.CMA, bb.BMA]
+
+
+def test_a_covariates_own_theta_cancels_given_its_inclusion(fit):
+    limit, inside = (fit.cma({"x2": (low, 0.5)}).coefficients(conditional=True) for low in (0, 0.2))
+    assert limit.loc["x2", "lower"] == pytest.approx(inside.loc["x2", "lower"])

@@ -106,3 +106,24 @@ def test_an_exact_fit_of_many_covariates_has_errors_only_where_it_uses_its_sampl
     np.testing.assert_allclose(
         fit.bma({}, default_theta=0.2).coefficients(), fit.bma(0.2).coefficients()
     )
+
+
+def test_jointness_of_pairs_that_are_seldom_drawn_together_has_a_large_error():
+    data = simulated(80, 16, seed=2)
+    exact = bb.fit(data, "y").bma(0.1).jointness()["jointness"]
+    drawn = bb.fit(data, "y", search="sample").bma(0.1).jointness()
+    assert ((drawn["jointness"] - exact).abs() < 4 * drawn["jointness_mc_error"]).all()
+
+
+def test_auto_samples_natively_under_a_g_that_bms_samples_wrongly():
+    assert bb.fit(DATA, "y", g="EBL", search="sample", tolerance=0.05).engine == "native"
+
+
+def test_a_sampled_fit_normalises_a_diluted_prior_as_the_exact_one_does():
+    data = simulated(60, 21, noise=2.0, correlation=0.5)
+    exact, drawn = (
+        bb.fit(data, "y", dilution=1, **options).theta_support([0.1, 0.5, 0.9])
+        for options in ({}, {"search": "sample", "tolerance": 0.01})
+    )
+    np.testing.assert_allclose(drawn[exact.columns], exact, atol=0.05)
+    assert exact.loc[0.5, "prior_size"] < 8
