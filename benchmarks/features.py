@@ -166,6 +166,7 @@ def command_row(command, spaces):
 
 def main():
     plt.switch_backend("agg")
+    r_object("pdf(NULL)")  # BMS's density() would otherwise write Rplots.pdf
     with tempfile.TemporaryDirectory() as scratch:
         spaces = {size: workspace(size, Path(scratch, size)) for size in SIZES}
         header = ["call", *SIZES, "peak MB, large"]

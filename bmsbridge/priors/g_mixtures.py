@@ -37,7 +37,7 @@ def _log_integrand(
 def _posterior_grid(
     kind: int, value: float, dof: float, columns: int, residual: float, grid: Floats
 ) -> tuple[int, float]:
-    """Fill ``grid`` with rows of (1 − s, probability); return their count and ln of the integral."""
+    """Fill ``grid`` with rows of (1 − s, probability); return their count and the log integral."""
     step = 0.28 / math.sqrt(1 + columns / 16)
     f_statistic = (dof - columns) * (1 - residual) / (columns * residual)
     start = math.log(f_statistic + (1.0 if kind == HYPER else value) / (columns + 1))

@@ -136,7 +136,8 @@ class Search:
             raise ValueError(
                 "The draws support θ from {:.4g} to {:.4g} only, ".format(*sampling.theta_range)
                 + f"not {low:.4g} to {high:.4g}. Narrow θ, or fit again with "
-                f"theta_range=({min(low, asked[0]):.4g}, {max(high, asked[1]):.4g}) and enough draws."
+                f"theta_range=({min(low, asked[0]):.4g}, {max(high, asked[1]):.4g}) and enough "
+                "draws."
             )
 
     def require_sizes(self, log_prior: Floats) -> None:

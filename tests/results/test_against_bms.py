@@ -108,7 +108,10 @@ def test_conditional_and_standardised_coefficients_and_the_intercept(attitude):
 
 def test_densities_and_the_log_score(attitude):
     data, bma, theirs = attitude
-    grid = r_eval("with(density(b, reg = 3, plot = FALSE), cbind(x, y))", b=theirs)
+    grid = r_eval(  # BMS opens a graphics device even when it draws nothing
+        "pdf(NULL); found <- density(b, reg = 3, plot = FALSE); dev.off(); cbind(found$x, found$y)",
+        b=theirs,
+    )
     np.testing.assert_allclose(
         bma.coefficient_density("learning", grid[:, 0])["density"], grid[:, 1], atol=1e-6
     )

@@ -35,7 +35,7 @@ RESULTS = {
 def fits():
     sampled = [
         bb.fit(DATA, "y", engine="native", search="sample", seed=seed, tolerance=0.01, n_jobs=1)
-        for seed in range(20)
+        for seed in range(60)
     ]
     return bb.fit(DATA, "y", engine="native"), sampled
 
@@ -125,5 +125,7 @@ def test_a_sampled_fit_normalises_a_diluted_prior_as_the_exact_one_does():
         bb.fit(data, "y", dilution=1, **options).theta_support([0.1, 0.5, 0.9])
         for options in ({}, {"search": "sample", "tolerance": 0.01})
     )
-    np.testing.assert_allclose(drawn[exact.columns], exact, atol=0.05)
+    np.testing.assert_allclose(drawn["prior_size"], exact["prior_size"], atol=0.05)
+    for column in ("log_marginal_likelihood", "posterior_size"):
+        assert ((drawn[column] - exact[column]).abs() < 4 * drawn[f"{column}_mc_error"]).all()
     assert exact.loc[0.5, "prior_size"] < 8
