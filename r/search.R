@@ -63,7 +63,7 @@ fit_listed <- function(data, rows, g, total, present) {
 # `term_of` gives each column's term, `terms + 1` if it is always in and `terms + 2` if never.
 # `requires` has a row (term, parent) for each rule of heredity.
 run_chain <- function(data, rows, g, total, term_of, requires, most_columns, size_log_weights,
-                      term_log_weights, dilution, start, steps, seed, swaps) {
+                      term_log_weights, dilution, start, steps, seed) {
   terms <- length(start)
   columns <- seq_along(term_of)
   first_column <- match(seq_len(terms), term_of)
@@ -72,13 +72,11 @@ run_chain <- function(data, rows, g, total, term_of, requires, most_columns, siz
   parents <- requires[, 2]
   heredity <- length(children) > 0
   gram <- crossprod(data[, -1])
-  propose <- if (swaps) BMS:::.rev.jump else BMS:::.fls.samp
-  if (swaps) {
-    # From the empty or the full model a swap becomes a birth or a death, which doubles the rate
-    # of leaving. BMS does not correct for that; doubling these two weights does.
-    ends <- c(1, terms + 1)
-    size_log_weights[ends] <- size_log_weights[ends] + log(2)
-  }
+  propose <- BMS:::.rev.jump
+  # From the empty or the full model a swap becomes a birth or a death, which doubles the rate
+  # of leaving. BMS does not correct for that; doubling these two weights does.
+  ends <- c(1, terms + 1)
+  size_log_weights[ends] <- size_log_weights[ends] + log(2)
 
   log_weight <- function(chosen, positions) {
     if (length(positions) > most_columns || (heredity && any(chosen[children] > chosen[parents]))) {

@@ -1,4 +1,4 @@
-"""Run BMS on a model space: fit a list of models, or sample with one of its chains."""
+"""Run BMS on a model space: fit a list of models, or run a chain of its sampler."""
 
 import math
 from typing import Any, NamedTuple
@@ -50,9 +50,8 @@ def run_chain(
     start: Flags,
     steps: int,
     seed: int,
-    sampler: str = "rev.jump",
 ) -> Flags:
-    """One chain of BMS's sampler over the terms of ``space``.
+    """One chain of BMS's reversible-jump sampler over the terms of ``space``.
 
     The chain visits each legal model in proportion to its Bayes factor times its prior weight
     from size, dilution and term weights. No legal model may be singular.
@@ -71,14 +70,11 @@ def run_chain(
         The number of proposals.
     seed : int
         The same seed gives the same chain.
-    sampler : {"rev.jump", "bd"}
-        Birth and death with swaps, or without.
 
     Returns
     -------
     (steps, k) term indicators of the model after each step, repeats included.
     """
-    checks.one_of("sampler", sampler, ["rev.jump", "bd"])
     if not space.allows(start[None])[0] or not np.isfinite(size_log_weights[start.sum()]):
         raise ValueError("A chain must start at a legal model with a positive prior weight.")
     terms = space.n_terms
@@ -98,7 +94,6 @@ def run_chain(
         start=start.astype(float),
         steps=checks.whole_number("steps", steps, 1),
         seed=session.r_seed(seed),
-        swaps=sampler == "rev.jump",
     )
     return np.ascontiguousarray(visited.T)
 

@@ -53,8 +53,6 @@ class StoredFit:
     heredity : bool
         Whether a column "a#b" could enter only beside "a" and "b".
     prior : StoredPrior
-    sampler : str
-        BMS's ``mcmc``: "enum", a sampler's name, or "custom" for a function.
     stored_models : int
         The number of distinct models that the object kept.
     """
@@ -64,7 +62,6 @@ class StoredFit:
     always: tuple[str, ...]
     heredity: bool
     prior: StoredPrior
-    sampler: str
     stored_models: int
 
 
@@ -84,14 +81,12 @@ def read_fit(source: Any, name: str | None = None) -> StoredFit:
         )
     data = pd.DataFrame(found["values"], index=found["row_names"], columns=columns)
     fixed = np.isin(np.arange(1, len(columns)), found["fixed"])
-    sampler = found["sampler"][0]
     return StoredFit(
         data=data,
         g=_g(found, len(data), len(fixed)),
         always=tuple(data.columns[1:][fixed]),
-        heredity="int" in sampler.casefold(),
+        heredity="int" in found["sampler"][0].casefold(),
         prior=_prior(found, fixed),
-        sampler=sampler,
         stored_models=int(found["stored_models"][0]),
     )
 

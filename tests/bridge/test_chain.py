@@ -22,18 +22,17 @@ def assert_visits(visited, included, log_weights):
     assert (np.abs(shares.mean(axis=0) - softmax(log_weights)) < 4 * errors).all()
 
 
-@pytest.mark.parametrize("sampler", ["rev.jump", "bd"])
 @pytest.mark.parametrize(
     ("rows", "columns"),
     [(20, 1), (20, 3), (5, 4)],
     ids=["one term", "empty and full models", "size cap"],
 )
-def test_chain_visits_models_in_proportion(sampler, rows, columns):
+def test_chain_visits_models_in_proportion(rows, columns):
     """BMS's own moves would bias each of these cases."""
     x, y = arrays(rows, columns)
     expected, weights = brute_force(x, y, G), 0.3 * np.arange(columns + 1)
     start = np.zeros(columns, dtype=bool)
-    visited = bridge.run_chain(problem_of(x, y).space, G, weights, start, 6000, 0, sampler)
+    visited = bridge.run_chain(problem_of(x, y).space, G, weights, start, 6000, 0)
     assert_visits(visited, expected.included, expected.log_ml + weights[expected.size])
 
 
