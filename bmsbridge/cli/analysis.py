@@ -1,8 +1,6 @@
 """The commands ``fit``, ``predict`` and ``report``."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +8,8 @@ import typer
 
 import bmsbridge as bb
 from bmsbridge import checks
-from bmsbridge.cli import sources
-from bmsbridge.cli.groups import given, with_groups
+from bmsbridge.cli import new_rows, sources
+from bmsbridge.cli.groups import given, refuse, with_groups
 from bmsbridge.cli.options import (
     ColumnOptions,
     Columns,
@@ -27,6 +25,7 @@ from bmsbridge.cli.options import (
     SearchOptions,
 )
 from bmsbridge.cli.output import check_outputs, tell
+from bmsbridge.files.names import IfPresent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +37,14 @@ Source = Annotated[
 New = Annotated[
     str | None,
     typer.Option("--predict", metavar="NEW", help="Rows to predict.", rich_help_panel="Output"),
+]
+Scenario = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=VALUE",
+        help="Or one row: these values, and the other covariates at their means.",
+        rich_help_panel="Output",
+    ),
 ]
 Save = Annotated[
     str | None,
@@ -52,6 +59,7 @@ def fit(
     columns: ColumnOptions,
     priors: PriorOptions,
     new_file: New = None,
+    scenario: Scenario = None,
     output: OutputOptions,
     intervals: IntervalOptions,
     save: Save = None,
@@ -61,8 +69,9 @@ def fit(
 ) -> None:
     """Average over every model, and bound each result over an interval of priors."""
     output.check([file, new_file], [save, searching.checkpoint])
-    _check_intervals(intervals, predicting=new_file is not None)
-    cma, new = _analyse(file, reading, columns, searching, priors, new_file, new_reading, save)
+    _check_intervals(intervals, predicting=bool(new_file or scenario))
+    wanted = new_rows.Wanted(new_file, _inherited(new_reading, reading, new_file), scenario)
+    cma, new = _analyse(file, reading, columns, searching, priors, wanted, save)
     from bmsbridge.cli.results import write_results
 
     write_results(cma, new, intervals, output, covariates=True)
@@ -72,9 +81,11 @@ def fit(
 def predict(
     saved: Annotated[str, typer.Argument(metavar="SAVED", help=f"{_FITS[0].upper()}{_FITS[1:]}.")],
     new_file: Annotated[
-        str, typer.Argument(metavar="NEW", help="Rows to predict, or - for standard input.")
-    ],
+        str | None,
+        typer.Argument(metavar="[NEW]", help="Rows to predict, or - for standard input."),
+    ] = None,
     *,
+    scenario: Scenario = None,
     row_label: Annotated[str | None, typer.Option(metavar="COLUMN", help="Names the rows.")] = None,
     name: Annotated[
         str | None, typer.Option("--object", metavar="NAME", help="Which fit in an .RData file.")
@@ -87,15 +98,19 @@ def predict(
     """Predict from a saved fit, with bounds over an interval of priors."""
     output.check([saved, new_file])
     _check_intervals(intervals, predicting=True)
-    arguments = sources.prior_arguments(priors)
+    if new_file is None and not scenario:
+        raise ValueError("Name a table of rows to predict, or give --scenario NAME=VALUE.")
+    if new_file is None:
+        refuse(reading, "there is no table to read")
     if not sources.is_fit(saved):
         problem = "is not a saved fit" if Path(saved).exists() else "does not exist"
         raise ValueError(f"{saved} {problem}. Make one with: bmsbridge fit FILE --save SAVED")
-    fitted = sources.open_fit(saved, Reading(), Columns(name=name), Searching(), priors)
-    new = sources.read_new(new_file, reading, row_label, fitted=fitted)
+    columns = Columns(name=name, row_label=row_label)
+    wanted = new_rows.Wanted(new_file, reading, scenario, prefixed=False)
+    cma, new = _analyse(saved, Reading(), columns, Searching(), priors, wanted, None)
     from bmsbridge.cli.results import write_results
 
-    write_results(fitted.cma(**arguments), new, intervals, output, covariates=False)
+    write_results(cma, new, intervals, output, covariates=False)
 
 
 @with_groups
@@ -111,6 +126,7 @@ def report(
         str | None, typer.Option(metavar="TEXT", help="The page's title.", rich_help_panel="Output")
     ] = None,
     new_file: New = None,
+    scenario: Scenario = None,
     save: Save = None,
     searching: SearchOptions,
     reading: ReadOptions,
@@ -120,7 +136,12 @@ def report(
     check_outputs([out, save, searching.checkpoint], [file, new_file])
     if Path(out).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"The report is a web page, so end --out {out} in .html.")
-    cma, new = _analyse(file, reading, columns, searching, priors, new_file, new_reading, save)
+    from bmsbridge.report.page import MOST_NEW_ROWS
+
+    wanted = new_rows.Wanted(
+        new_file, _inherited(new_reading, reading, new_file), scenario, most_rows=MOST_NEW_ROWS
+    )
+    cma, new = _analyse(file, reading, columns, searching, priors, wanted, save)
     bb.write_report(cma.fit, out, cma=cma, new=new, title=title)
     tell(*cma.fit.describe(), f"Wrote {out}.")
 
@@ -132,43 +153,48 @@ def _check_intervals(intervals: Intervals, *, predicting: bool) -> None:
         raise ValueError("Leave out --kind: it is for predictions with --level.")
 
 
+def _inherited(new_reading: Reading, reading: Reading, new_file: str | None) -> Reading:
+    if new_file is None and given(new_reading):
+        raise ValueError("The options --predict-... are for the table given with --predict.")
+    text = [*(new_reading.text_columns or ()), *map(IfPresent, reading.text_columns or ())]
+    return dataclasses.replace(
+        new_reading, decimal=new_reading.decimal or reading.decimal, text_columns=text
+    )
+
+
 def _analyse(
     file: str,
     reading: Reading,
     columns: Columns,
     searching: Searching,
     priors: Priors,
-    new_file: str | None,
-    new_reading: Reading,
+    wanted: new_rows.Wanted,
     save: str | None,
 ) -> tuple["bb.CMA", "pd.DataFrame | None"]:
     """Whatever can be checked or read is, before the search."""
-    arguments, new = sources.prior_arguments(priors), None
-    if new_file == file == "-":
+    from bmsbridge.design.tables import find_all
+
+    arguments, label = sources.prior_arguments(priors), columns.row_label
+    if wanted.file == file == "-":
         raise ValueError("Standard input holds one table. Give the other as a file.")
-    if new_file is None and given(new_reading):
-        raise ValueError("The options --predict-... are for the table given with --predict.")
-    if sources.is_fit(file):
-        if columns.row_label is not None and new_file is None:
-            raise ValueError(f"Leave out --row-label: {file} is a fit, and there is no --predict.")
-    elif new_file is not None:
-        shared = dataclasses.replace(new_reading, decimal=new_reading.decimal or reading.decimal)
-        text = [*(reading.text_columns or ()), *sources.set_aside(columns)]
-        with _as_predict_options():
-            new = sources.read_new(new_file, shared, columns.row_label, text=text)
-    fitted = sources.open_fit(file, reading, columns, searching, priors)
+    if wanted.file is not None and wanted.scenario:
+        raise ValueError("Give either a table of rows to predict or --scenario, not both.")
+    if label is not None and not sources.is_fit(file):
+        label = IfPresent(label)  # it served the training table, and need not be in the other
+    elif label is not None and wanted.file is None:
+        raise ValueError(f"Leave out --row-label: {file} is a fit, and there is no --predict.")
+    pending = sources.prepare(file, reading, columns, searching, priors)
+    new = values = None
+    if wanted.file is not None or wanted.scenario or priors.theta_for:
+        design = pending.design()
+        if priors.theta_for:
+            find_all(arguments["theta"], design.term_index, "theta_for")
+        if wanted.scenario:
+            values = new_rows.scenario_values(wanted.scenario, design)
+        aside = sources.set_aside(dataclasses.replace(columns, row_label=None))
+        new = wanted.read(label, design, aside)
+    fitted = pending.search()
+    sources.mention_unused(fitted, searching)
     if save is not None:
         fitted.save(save)  # first, so that a mistake found below does not cost the search
-    if new_file is not None and new is None:
-        with _as_predict_options():
-            new = sources.read_new(new_file, new_reading, columns.row_label, fitted=fitted)
-    return fitted.cma(**arguments), new
-
-
-@contextlib.contextmanager
-def _as_predict_options() -> Iterator[None]:
-    """Make the reader's advice name the options of the second table."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(str(error).replace(" (--", " (--predict-")) from error
+    return fitted.cma(**arguments), fitted.scenario(values) if values else new

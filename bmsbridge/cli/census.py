@@ -22,7 +22,7 @@ def census(
     output.check([file])
     counts = reading.read(file)
     growth = bb.datasets.census_growth(counts, count, year)
-    output.write({"growth": growth.reset_index()}, closing=[years_kept(len(growth), len(counts))])
+    output.write({"growth": growth}, closing=[years_kept(len(growth), len(counts))])
 
 
 def years_kept(kept: int, years: int) -> str:

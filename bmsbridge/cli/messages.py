@@ -7,7 +7,6 @@ _PHRASES = {
     "Convert it with pandas.to_numeric.": "Store it as numbers, and leave it out of --text-column.",
     "make the column a pandas Categorical with that level first": "name it so that it sorts first",
     "either draws or tolerance": "either --draws or --tolerance",
-    "write cma.predict(new) to a table": "use bmsbridge fit --predict",
     "predict_interval and coefficient_intervals": "--level",
 }
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

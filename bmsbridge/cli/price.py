@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 price_app = typer.Typer(help="What it costs to admit doubt about a model.", no_args_is_help=True)
 
+_SCALES = ("mean_width", "predictive_width", "area", "max_width")
+
 Column = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Needed if the table has several.")
 ]
@@ -166,6 +168,43 @@ def counts(
         heading=[f"Counts in {y.name}: {len(y):,} rows, {100 * level:g}% intervals."],
         closing=[] if converged else ["The chains do not yet agree. Raise --draws."],
         facts={"converged": converged},
+    )
+
+
+@price_app.command()
+@with_groups
+def equivalence(
+    file: TableFile,
+    column: Column = None,
+    sizes: Annotated[
+        list[int] | None,
+        typer.Option("--size", metavar="N", help="Of the subsamples. Default: n/8, n/4, n/2, n."),
+    ] = None,
+    repeats: Annotated[int, typer.Option(metavar="N", help="Subsamples of each size.")] = 5,
+    level: Level = 0.9,
+    *,
+    priors: Annotated[CountPriors, Group("Priors")],
+    sampling: Annotated[Sampling, Group("Sampling")],
+    reading: ReadOptions,
+    output: OutputOptions,
+) -> None:
+    """The price of assuming PREP: how many counts the mixture needs to be as precise."""
+    import pandas as pd
+
+    output.check(inputs=[file])
+    options: dict[str, Any] = given(sampling) | {"prior": priors.prior()}
+    y = _column(reading.read(file), column, "--column")
+    curves = bb.price.learning_curves(y, sizes, repeats=repeats, level=level, **options)
+    found = [bb.price.data_equivalence(curves, scale, len(y)) for scale in _SCALES]
+    table = pd.DataFrame(map(vars, found)).set_index("scale")
+    output.write(
+        {"equivalence": table.drop(columns=["sizes", "explanation"])},
+        heading=[f"The price of assuming PREP for {y.name}: {len(y):,} rows."],
+        closing=[
+            *(each.explanation for each in found),
+            "mean_width is about E(y), predictive_width about P(Y ≤ y), and area and max_width "
+            "about G. Quote the scale that your conclusion rests on.",
+        ],
     )
 
 

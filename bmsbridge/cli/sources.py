@@ -1,9 +1,9 @@
-"""From the files and options on a command line to a fit, its set of priors and rows to predict."""
+"""From the files and options on a command line to a fit and its set of priors."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import bmsbridge as bb
 from bmsbridge import checks
@@ -15,10 +15,19 @@ from bmsbridge.files.names import IfPresent, match_name
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bmsbridge.design.labelled import Design
+
 # R's files can carry code, so they are opened only when their name says what they are.
 _R_SUFFIXES = (".rds", ".rdata", ".rda")
 _REFIT = ("g", "max_size", "dilution", "engine")
 _SAMPLING = {"draws": "--draws", "tolerance": "--tolerance", "theta_range": "--theta-range"}
+
+
+class Pending(NamedTuple):
+    """A fit in two steps, so that what depends on its columns can be checked before the search."""
+
+    design: Callable[[], "Design"]
+    search: Callable[[], "bb.Fit"]
 
 
 def is_fit(file: str) -> bool:
@@ -32,10 +41,10 @@ def _is_from_r(file: str) -> bool:
     return Path(file).suffix.lower() in _R_SUFFIXES
 
 
-def open_fit(
+def prepare(
     file: str, reading: Reading, columns: Columns, searching: Searching, priors: Priors
-) -> "bb.Fit":
-    """Fit a table, or take up a saved fit."""
+) -> Pending:
+    """Read a table to fit, or take up a saved fit."""
     arguments = given(searching)
     if searching.g is not None:
         arguments["g"] = number_or_name(searching.g)
@@ -49,22 +58,42 @@ def open_fit(
             settled = f"{file} is fitted already"
             refuse(columns, settled, but=("row_label",))
             refuse(searching, settled, but=_REFIT)
-            return bb.load(file).refit(**arguments)
+            saved = bb.load(file)
+            return Pending(lambda: saved.design, lambda: saved.refit(**arguments))
     if priors.theta and not searching.theta_range:
         from bmsbridge.evidence.problem import RunOptions
 
         low, high = RunOptions.theta_range
         arguments["theta_range"] = min(priors.theta[0], low), max(priors.theta[1], high)
     if _is_from_r(file):
-        fit = _from_bms(file, columns, arguments)
-    else:
-        frame, roles = read_columns(file, reading, columns)
-        fit = bb.fit(frame, **roles, **arguments)
+        return _from_bms(file, columns, arguments)
+    frame, roles = read_columns(file, reading, columns)
+    return Pending(lambda: _design(frame, **roles), lambda: bb.fit(frame, **roles, **arguments))
+
+
+def mention_unused(fit: "bb.Fit", searching: Searching) -> None:
     if fit.exact and (
         unused := [flag for name, flag in _SAMPLING.items() if name in given(searching)]
     ):
         tell(f"Note: the fit is exact and did not need {' or '.join(unused)}.")
-    return fit
+
+
+def _design(
+    frame: "pd.DataFrame",
+    response: Hashable,
+    covariates: Any = None,
+    always: Any = (),
+    categorical: Any = (),
+    fixed_effects: Any = (),
+    weights: str | None = None,
+    missing: str = "error",
+    collinear: str = "error",
+) -> "Design":
+    from bmsbridge.design.build import build_design
+    from bmsbridge.design.roles import assign_roles
+
+    roles = assign_roles(frame, response, covariates, categorical, fixed_effects, weights, missing)
+    return build_design(roles, always, False, collinear, None)[0]
 
 
 def number_or_name(text: str) -> float | str:
@@ -74,19 +103,23 @@ def number_or_name(text: str) -> float | str:
         return text
 
 
-def _from_bms(file: str, columns: Columns, arguments: dict[str, Any]) -> "bb.Fit":
+def _from_bms(file: str, columns: Columns, arguments: dict[str, Any]) -> Pending:
     from bmsbridge import bridge
     from bmsbridge.design.tables import find_all
 
     allowed = ("name", "covariates", "exclude", "always", "collinear", "row_label")
-    refuse(columns, f"{file} is a BMS fit, which settles that", but=allowed)
-    if columns.covariates or columns.exclude or columns.always:
-        known = bridge.read_fit(file, columns.name).data.columns[1:].tolist()
-        columns = _split_names(columns, known)
-        if columns.exclude:
-            excluded = find_all(columns.exclude, known, "exclude")
-            arguments["covariates"] = [name for name in known if name not in excluded]
-    return bb.from_bms(file, **_roles(columns), **arguments)
+    reason = f"{file} is read as a BMS fit, which settles that. Save a data frame with write.csv"
+    refuse(columns, reason, but=allowed)
+    data = bridge.read_fit(file, columns.name).data
+    response, *known = data.columns.tolist()
+    columns = _split_names(columns, known)
+    if excluded := find_all(columns.exclude or (), known, "exclude"):
+        kept = [name for name in known if name not in excluded]
+        columns = dataclasses.replace(columns, covariates=kept)
+    return Pending(
+        lambda: _design(data, response, columns.covariates, collinear="allow"),
+        lambda: bb.from_bms(file, **_roles(columns), **arguments),
+    )
 
 
 def read_columns(
@@ -161,29 +194,3 @@ def set_aside(columns: Columns) -> list[str]:
     """Columns that take no part in the fit, and so may hold anything, such as a remark."""
     excluded = [part for name in columns.exclude or () for part in (name, *name.split(","))]
     return excluded if columns.row_label is None else [*excluded, columns.row_label]
-
-
-def read_new(
-    file: str,
-    reading: Reading,
-    label: str | None,
-    *,
-    text: Sequence[str] = (),
-    fitted: "bb.Fit | None" = None,
-) -> "pd.DataFrame":
-    """Rows to predict. Columns in ``text``, or with ``fitted`` levels of text, stay as written."""
-    from bmsbridge.design.tables import find
-
-    used: list[Hashable] = []
-    if fitted is not None:
-        design = fitted.design
-        used = [*design.covariates.sources, *design.baseline.levels, design.weight_column]
-        factors = design.covariates.levels | design.baseline.levels
-        text = [str(name) for name, levels in factors.items() if isinstance(levels[0], str)]
-    if label is not None and match_name(label, used) is None:
-        text = [*text, label]
-    frame = reading.read(file, map(IfPresent, text))
-    # A label that served the training table need not be in this one.
-    if label is None or (fitted is None and match_name(label, frame.columns) is None):
-        return frame
-    return frame.set_index(find(label, frame.columns, "row_label"), drop=False)

@@ -38,6 +38,13 @@ def no_search(monkeypatch):
         ("--predict new.csv --predict-sheet north", "--predict-sheet north does not apply"),
         ("--predict-decimal ,", "given with --predict"),
         ("--predict absent.csv", "no such file"),
+        ("--theta-for e=0.5", "--theta-for: there is no 'e'"),
+        ("--scenario a", "as NAME=VALUE"),
+        ("--scenario y=1", "--scenario: there is no 'y'"),
+        ("--scenario a=0,5", "a number such as 0.5 for 'a', not '0,5'"),
+        ("--scenario a=nan", "--scenario a must be"),
+        ("--scenario a=1 --scenario A=2", "twice"),
+        ("--scenario a=1 --predict new.csv", "not both"),
         ("--level 95", "--level must be strictly between 0 and 1"),
         ("--kind mean", "Leave out --kind"),
         ("--search enumerate --theta-range 0 1", "Leave out --theta-range"),
@@ -60,13 +67,14 @@ def test_refused_before_the_search(data, refusal, no_search, typed, words):
         ("fit data.csv", "Name the response with --response. Choose from 'y', 'a'"),
         ("fit data.csv --response z", "--response: there is no 'z'"),
         ("fit - --response y --predict -", "Standard input holds one table"),
-        (f"{FIT} --theta-for e=0.5", "--theta-for: there is no 'e'"),
         (f"{FIT} --g best", "--g best is not a g-prior"),
         (f"{FIT} --max-size 0", "--max-size must be at least 1"),
         (f"{FIT} --jobs 0", "--jobs must be"),
         (f"{FIT} --heredity", "--heredity, but no covariate"),
         (f"{FIT} --search enumerate --draws 9", "--draws and --tolerance are for --search sample"),
         ("predict data.csv new.csv", "data.csv is not a saved fit"),
+        ("predict saved", "or give --scenario"),
+        ("fit table.rds --response y", "with write.csv"),
         ("report data.csv --response y --out page.pdf", "in .html"),
     ],
 )
@@ -124,10 +132,34 @@ def test_a_file_on_standard_input_is_not_overwritten(data):
     assert done.returncode == 1 and "it is an input" in done.stderr
 
 
+@pytest.mark.parametrize("command", [FIT, "report data.csv --response y --out page.html"])
+def test_new_rows_are_checked_before_the_search(data, refusal, no_search, command):
+    data["site"] = ["north", "south"] * 20
+    data.to_csv("data.csv", index=False)
+    for new, words in [
+        (data.drop(columns="b"), "lacks 'b'"),
+        (data.assign(b=[np.nan, *range(39)]), "new rows. Missing values in 'b'"),
+        (data.assign(site="east"), "'east'"),
+    ]:
+        new.to_csv("new.csv", index=False)
+        assert words in refusal(f"{command} --categorical site --predict new.csv")
+
+
+def test_new_rows_are_checked_before_a_refit(data, refusal, monkeypatch):
+    bb.fit(data, "y", engine="native").save("saved")
+    monkeypatch.setattr(bb.Fit, "refit", lambda *_, **__: pytest.fail("the search started"))
+    data[["a"]].to_csv("new.csv", index=False)
+    assert "lacks 'b'" in refusal("fit saved --dilution 1 --predict new.csv")
+
+
+def test_too_many_rows_for_a_report_are_refused_before_the_search(data, refusal, no_search):
+    data.sample(2001, replace=True, random_state=0).to_csv("new.csv", index=False)
+    assert "2,001 rows" in refusal("report data.csv --response y --out a.html --predict new.csv")
+
+
 def test_a_late_mistake_keeps_the_old_output_and_the_search(data, refusal):
     Path("result.csv").write_text("old")
-    data[["a"]].to_csv("new.csv", index=False)
-    assert "lacks 'b'" in refusal(f"{FIT} --predict new.csv --out result.csv --save saved")
+    assert "--expected-size" in refusal(f"{FIT} --expected-size 1 9 --out result.csv --save saved")
     assert Path("result.csv").read_text() == "old"
     assert bb.load("saved").n_rows == 40
 

@@ -195,6 +195,37 @@ def test_a_saved_fit_predicts_and_refits(data, run, results):
     assert_same(refitted, fit.refit(g="RIC").cma(), data.head(3))
 
 
+@pytest.mark.parametrize("levels", [("north", "south"), (1, 2)])
+def test_a_scenario_holds_the_other_covariates_at_their_means(data, run, results, levels):
+    data["site"] = levels * 20
+    data.to_csv("data.csv", index=False)
+    row = data.drop(columns=["y", "site"]).mean().to_frame().T.assign(a=-2.0, site=levels[1])
+    expected = bb.fit(data, "y", categorical="site", engine="native").cma().predict(row)
+    scenario = f"--scenario A=-2 --scenario site={levels[1]}"
+    first = "fit data.csv --response y --categorical site --engine native --save saved"
+    for command in (first, "predict saved"):
+        found = results(f"{command} {scenario}")["predictions"]
+        assert found.index.tolist() == ["scenario"]
+        assert_allclose(found[["lower", "upper"]], expected[["lower", "upper"]], 1e-9)
+
+
+def test_a_census_is_printed_by_year(data, run):
+    Path("census.csv").write_text("year,count\n1990,10\n1991,20\n1992,20\n")
+    rows = [line.split() for line in run("census census.csv").out.splitlines()[:3]]
+    assert rows == [["growth", "count"], ["1990", "0.693147", "10"], ["1991", "0", "20"]]
+
+
+def test_the_price_of_assuming_prep(data, run):
+    counts = np.random.default_rng(0).negative_binomial(1, 0.2, 24)
+    pd.DataFrame({"y": counts}).to_csv("counts.csv", index=False)
+    typed = "--size 10 --size 20 --repeats 1 --seed 3 --draws 200 --level 0.8 --format csv"
+    found = pd.read_csv(io.StringIO(run(f"price equivalence counts.csv {typed}").out), index_col=0)
+    curves = bb.price.learning_curves(counts, [10, 20], repeats=1, seed=3, draws=200, level=0.8)
+    assert set(found.index) == set(curves.columns) - {"n", "repeat", "model"}
+    expected = [bb.price.data_equivalence(curves, scale, 24).n_bnp for scale in found.index]
+    assert_allclose(found["n_bnp"], expected, 1e-9)
+
+
 def test_a_fit_saved_in_r(data, results, refusal):
     r_object(
         "one <- bms(d, g = 9, user.int = FALSE); two <- bms(d, g = 2, user.int = FALSE)\n"
