@@ -64,6 +64,16 @@ def test_default_grid_covers_the_band(fits, model):
     )
 
 
+@pytest.mark.parametrize("rates", [[50_000], [1e3, 5e3, 5e4, 1e6, 1e7]])
+def test_default_grid_resolves_the_sharp_steps_that_large_counts_give(rates):
+    rng = np.random.default_rng(0)
+    fit = price.fit_counts(rng.poisson(rng.choice(rates, 100)), draws=100)
+    band = fit.band()
+    steps = np.log(rates)[:, None] + np.linspace(-3, 3, 1000) / np.sqrt(rates)[:, None]
+    fine = fit.band(grid=np.union1d(np.linspace(*band.table.index[[0, -1]], 3000), steps))
+    assert (band.area, band.max_width) == pytest.approx((fine.area, fine.max_width), rel=0.02)
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_predictive_is_the_average_over_draws(fits, model):
     fit, counts = fits[model], np.array([0, 3, 8, 20, 50])

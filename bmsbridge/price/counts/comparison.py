@@ -28,7 +28,8 @@ class TwoSampleFit:
     @property
     def draws(self) -> dict[str, np.ndarray]:
         """Treatment's E(y) less control's, and over it, each of shape (chains, draws)."""
-        control, treatment = (self._arms()[f"mean_{arm}"] for arm in ("control", "treatment"))
+        arms = self._arms()
+        control, treatment = arms["mean_control"], arms["mean_treatment"]
         return {"difference": treatment - control, "ratio": treatment / control}
 
     def effect(self, level: float = 0.9) -> pd.DataFrame:

@@ -27,7 +27,6 @@ MODELS = {
 _FEWEST_COUNTS = 3
 _DIRECT_DRAWS = 5000
 _MOST_DRAWS = 10_000_000
-_GRID_POINTS = 321
 _CELLS_AT_ONCE = 5_000_000
 
 
@@ -114,10 +113,8 @@ class CountFit:
     def band(self, level: float = 0.9, grid: Any = None) -> Band:
         """The pointwise band for G, on a ``grid`` of log rates that by default covers it."""
         mixing = self._posterior.mixing
-        if grid is None:
-            low, high = mixing.span()
-            grid = np.linspace(low - (high - low) / 50, high + (high - low) / 50, _GRID_POINTS)
-        points, probabilities = _checked_grid(grid), _probabilities(level)
+        points = mixing.grid() if grid is None else _checked_grid(grid)
+        probabilities = _probabilities(level)
         heights = [
             mixing.cdf_quantiles(points[part], probabilities) for part in self._parts(points)
         ]

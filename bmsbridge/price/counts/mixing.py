@@ -9,6 +9,14 @@ from bmsbridge.price.counts import lognormal
 from bmsbridge.price.counts.predictive import CountPredictive
 
 _TAIL = 2e-4
+_GRID_POINTS = 321
+# An even grid is too coarse if one step holds more than this share of G.
+_CROWDED = 0.1
+
+
+def _even_grid(low: float, high: float) -> np.ndarray:
+    margin = (high - low) / 50
+    return np.linspace(low - margin, high + margin, _GRID_POINTS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +35,9 @@ class NormalDraws:
     def _scores(self, grid: np.ndarray) -> np.ndarray:
         return (grid[:, None] - self.mu) / np.maximum(self.sigma, 1e-100)
 
-    def span(self) -> tuple[float, float]:
+    def grid(self) -> np.ndarray:
         reach = -special.ndtri(_TAIL) * self.sigma
-        return np.quantile(self.mu - reach, 0.01), np.quantile(self.mu + reach, 0.99)
+        return _even_grid(np.quantile(self.mu - reach, 0.01), np.quantile(self.mu + reach, 0.99))
 
     def count_cdf(self, counts: np.ndarray) -> np.ndarray:
         return np.column_stack([lognormal.cdf(y[None], self.mu, self.sigma)[0] for y in counts])
@@ -66,10 +74,13 @@ class AtomDraws:
     def cdf_quantiles(self, grid: np.ndarray, probabilities: list[float]) -> np.ndarray:
         return np.quantile(self.cdf(grid), probabilities, axis=0)
 
-    def span(self) -> tuple[float, float]:
-        tails = [_TAIL, 1 - _TAIL]
-        low, high = np.quantile(self.theta, tails, weights=self.weight, method="inverted_cdf")
-        return low, high
+    def grid(self) -> np.ndarray:
+        """Even steps, and G's own quantiles too where large counts pin it to a few points."""
+        shares = special.ndtr(np.linspace(-1, 1, _GRID_POINTS) * -special.ndtri(_TAIL))
+        quantiles = np.quantile(self.theta, shares, weights=self.weight, method="inverted_cdf")
+        even = _even_grid(quantiles[0], quantiles[-1])
+        fullest = np.histogram(self.theta, even, weights=self.weight)[0].max() / self.mu.size
+        return np.union1d(even, quantiles) if fullest > _CROWDED else even
 
     def count_cdf(self, counts: np.ndarray) -> np.ndarray:
         rates = np.exp(np.minimum(self.theta, 100))
