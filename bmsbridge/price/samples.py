@@ -11,6 +11,8 @@ from bmsbridge.checks import listing
 
 # Beyond this, rounding in a count's Poisson log likelihood becomes visible.
 _LARGEST_COUNT = 1e12
+# Values this close, as a share of their size, differ only as 0.1 + 0.2 does from 0.3.
+_ROUNDING = 1e-14
 
 
 def as_numbers(values: Any, argument: str = "y") -> pd.Series:
@@ -44,7 +46,7 @@ def as_sample(values: Any, fewest: int, argument: str = "y") -> pd.Series:
         raise ValueError(
             f"{column.name!r} has too few values: {len(column)}. At least {fewest} are needed."
         )
-    if column.min() == column.max():
+    if column.max() - column.min() <= _ROUNDING * column.abs().max():
         raise ValueError(
             f"All {len(column)} values of {column.name!r} are identical ({column.iloc[0]:g}), "
             "so they say nothing of their spread. Check that this is the column you meant."

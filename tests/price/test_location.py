@@ -34,6 +34,8 @@ def test_multiplier_tables(family, table):
         (stats.t(2.1), (2.1 * 3.1 / 5.1 / 0.1) ** -0.5),
         (stats.norm(404, 0.1), 1),
         (stats.laplace(3, 1e-3), 0.5**0.5),
+        (stats.logistic(1e6, 1), 3 / math.pi),
+        (stats.norm(9.80665, 1e-6), 1),
         (stats.gennorm(20), price.sd_multiplier(POWER, -0.9)),
         (stats.gamma(3), 3**-0.5),
         (lambda x: 7 * np.exp(-x) / (1 + np.exp(-x)) ** 2, 3 / math.pi),
@@ -110,6 +112,20 @@ def test_darwin_variance_exceeds_the_gaussians_only_for_some_shapes():
     assert fits[1].sd == pytest.approx(11.43, abs=0.01)
 
 
+@pytest.mark.parametrize(
+    ("family", "low", "high"), [("t", 3, 5), ("t", 4.5, 4.6), ("t", 2, 30), (POWER, 0.1, 0.12)]
+)
+def test_a_uniform_prior_is_the_same_as_its_range(family, low, high):
+    ranged = price.location_posterior(price.darwin(), family, shape=(low, high))
+    given = price.location_posterior(price.darwin(), family, prior=stats.uniform(low, high - low))
+    assert (given.mean, given.sd) == pytest.approx((ranged.mean, ranged.sd), rel=1e-6)
+
+
+def test_a_wild_outlier_does_not_make_the_other_values_ties():
+    far, wild = (price.location_posterior([*price.darwin(), x], shape=3) for x in (1e8, 1e20))
+    assert (wild.mean, wild.sd) == pytest.approx((far.mean, far.sd), rel=1e-4)
+
+
 def test_darwins_data_are_those_of_r():
     printed = subprocess.check_output(["Rscript", "-e", "cat(boot::darwin$y)"], text=True)
     assert price.darwin().tolist() == [int(word) for word in printed.split()]
@@ -177,7 +193,11 @@ def test_units_do_not_matter(shift, stretch, family):
     [
         ([1, 2, 3], {}, "too few"),
         ([2, 2, 2, 2], {}, "identical"),
+        ([0.3, 0.1 + 0.2, 5.3 - 5, 0.3], {"family": "gaussian"}, "identical"),
         ([0] * 8 + [1, 2, 3, 4], {}, "two thirds"),
+        ([0.3, 5.3 - 5, 70.3 - 70, 900.3 - 900] * 2 + [0.1, 0.6], {}, "8 of the 10.*two thirds"),
+        ([0, 0.1 + 0.2 - 0.3] * 4 + [-1, 2], {}, "8 of the 10.*two thirds"),
+        ([1, 2, 3, 5], {"prior": stats.uniform(0, 2)}, "no mass on k"),
         (pd.Series([1, None, 3, 4, 5], name="mass"), {}, "'mass' has missing values.*row 1"),
         (np.ma.array([1, 2, 3, 4, 5], mask=[0, 1, 0, 0, 0]), {}, "missing values"),
         ([1, 2, 3, math.inf], {}, "infinite"),

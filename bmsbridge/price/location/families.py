@@ -14,6 +14,8 @@ from bmsbridge.price.samples import as_sample, merge_bins
 # The posterior variance of μ is infinite with fewer values.
 _FEWEST_VALUES = 4
 _EXTREMES_KEPT = 200
+# Differences of decimals, such as 5.3 − 5 and 70.3 − 70, tie only to about this share.
+_TIED = 1e-10
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,11 +170,14 @@ class StudentT(Family):
 
     def standardise(self, y: Any) -> Standardised:
         sample = as_sample(y, _FEWEST_VALUES)
-        ties = sample.value_counts()
-        if 3 * ties.iloc[0] >= 2 * len(sample):
+        centre = sample.median()
+        distance = (sample - centre).abs()
+        # The second bound keeps a wild outlier from making all the other values look tied.
+        ties = (distance <= _TIED * min(distance.max(), max(abs(centre), 1))).sum()
+        if 3 * ties >= 2 * len(sample):
             raise ValueError(
-                f"{ties.iloc[0]} of the {len(sample)} values of {sample.name!r} are identical "
-                f"({ties.index[0]:g}). With two thirds or more tied, the t likelihood has no "
+                f"{ties} of the {len(sample)} values of {sample.name!r} are identical "
+                f"({centre:g}). With two thirds or more tied, the t likelihood has no "
                 "maximum. Use more precise measurements, or another family."
             )
         return super().standardise(sample)

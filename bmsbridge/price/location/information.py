@@ -20,8 +20,9 @@ def fisher_information(family: Any, shape: float | None = None) -> float:
     Parameters
     ----------
     family : {"gaussian", "t", "power-exponential"}, callable or SciPy distribution
-        A callable is any density that takes and returns arrays. It may have any location,
-        scale and normalising constant, and returns 0 outside its support.
+        A callable is any density that takes and returns arrays. It may have any scale
+        and normalising constant, and returns 0 outside its support. Centre it within about
+        1,000 SDs of 0; a distribution can be anywhere.
     shape : float, optional
         The degrees of freedom k > 2 of the t, or β in (−1, 1] of the power-exponential.
 
@@ -39,7 +40,7 @@ def fisher_information(family: Any, shape: float | None = None) -> float:
     if shape is not None:
         raise ValueError("shape applies to a named family. Build it into the density instead.")
     with np.errstate(all="ignore"):
-        return _integrate(density)
+        return _integrate(density, family.median() if hasattr(family, "median") else None)
 
 
 def sd_multiplier(family: Any, shape: float | None = None) -> float:
@@ -55,13 +56,16 @@ def sd_multiplier(family: Any, shape: float | None = None) -> float:
     return fisher_information(family, shape) ** -0.5
 
 
-def _integrate(density: Callable[[np.ndarray], Any]) -> float:
+def _integrate(density: Callable[[np.ndarray], Any], median: float | None) -> float:
     """Sum I = 4∫(√f)′² over chords, halving cells until nothing changes.
 
     Chords need no derivative, are not upset by kinks, and diverge where I is infinite.
     """
     half_line = np.geomspace(1e-30, _FARTHEST, 50_000)
     x = np.concatenate([-half_line[::-1], half_line])
+    if median is not None:
+        # A narrow peak far from 0 can lie between these points.
+        x = np.union1d(x, median)
     f = _evaluate(density, x)
     if not f.any():
         raise ValueError("The density is 0 wherever it was tried. Centre it nearer to 0.")

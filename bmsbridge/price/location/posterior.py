@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import optimize, special
 
 from bmsbridge import checks
+from bmsbridge.arrays import log
 from bmsbridge.price.location.families import (
     FAMILIES,
     Family,
@@ -127,7 +128,7 @@ def location_posterior(
     shape : float or (float, float), optional
         A known k or β, or a range on which it is uniform. By default 1/k is uniform on
         (0, 1/2), and β on (−1, 1).
-    prior : callable, optional
+    prior : callable or SciPy distribution, optional
         A prior density for k or β, up to a constant, in place of the uniform one.
     """
     errors = error_family(family)
@@ -180,7 +181,7 @@ def _shape_rule(
         value = errors.shape_at(axis)
         return errors.profile(data, value) + log_prior(value)
 
-    nodes, weights = shape_nodes(log_guide, *_axis_range(errors, shape))
+    nodes, weights = shape_nodes(log_guide, *_supported(errors, _axis_range(errors, shape), prior))
     shapes = errors.shape_at(nodes)
     return shapes, np.log(weights) + [log_prior(value) for value in shapes]
 
@@ -203,6 +204,21 @@ def _axis_range(errors: Family, shape: Any) -> tuple[float, float]:
     if low >= high:
         raise ValueError(f"shape={shape!r} is an empty range. Put the smaller end first.")
     return (math.log(low), math.log(high)) if is_t else (low, high)
+
+
+def _supported(errors: Family, ends: tuple[float, float], prior: Any) -> tuple[float, float]:
+    """The range cut to a SciPy prior's support, whose edges the nodes could straddle or miss."""
+    if not hasattr(prior, "support"):
+        return ends
+    support = np.array(prior.support(), dtype=float)
+    low, high = np.clip(log(support.clip(0)) if isinstance(errors, StudentT) else support, *ends)
+    if not low < high:
+        least, most = errors.shape_at(np.array(ends))
+        raise ValueError(
+            f"The prior has no mass on {errors.shape_name} from {least:g} to {most:g}. "
+            "Give one that has."
+        )
+    return low, high
 
 
 def _log_prior(errors: Family, shape: Any, prior: Any) -> Callable[[float], float]:
