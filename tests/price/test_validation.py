@@ -169,6 +169,10 @@ def test_regressions_are_calibrated_through_their_own_intervals():
         ({"procedure": price.best_of(np.mean)}, "predictive distributions"),
         ({"procedure": price.best_of(lambda y: stats.poisson(1))}, "fractional"),
         ({"data": pd.DataFrame({"y": range(9)})}, "name its response"),
+        (
+            {"data": {"y": range(9)}, "response": "y", "procedure": price.best_of(normal, normal)},
+            "best_of needs response",
+        ),
         ({"data": pd.DataFrame({"y": [1, None] * 5}), "response": "y"}, "missing"),
     ],
 )

@@ -134,6 +134,8 @@ def best_of(*fitters: Fitter, response: Hashable | None = None) -> Procedure:
     def procedure(modelling: Any, validation: Any) -> Fitter:
         if len(fitters) == 1:
             return fitters[0]
+        if response is None and isinstance(validation, pd.DataFrame):
+            raise ValueError("To score models of a table, best_of needs response= too.")
         models = (fit(modelling.copy()) for fit in fitters)
         scores = [
             calibrate(model, validation, response, levels=[0.9]).log_score for model in models
