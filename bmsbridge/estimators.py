@@ -22,8 +22,14 @@ class _Averaging(RegressorMixin, BaseEstimator):
     """What both regressors share: their input, and the search of the models."""
 
     def _search(self, X: ArrayLike, y: ArrayLike, prior_parameters: Sequence[str]) -> Fit:
+        # Single precision is kept, so that the design can tell its rounding from variation.
         values, y = validate_data(
-            self, X, y, dtype=float, y_numeric=True, ensure_min_samples=_FEWEST_ROWS
+            self,
+            X,
+            y,
+            dtype=[np.float64, np.float32],
+            y_numeric=True,
+            ensure_min_samples=_FEWEST_ROWS,
         )
         parameters = self.get_params(deep=False)
         options = {name: parameters[name] for name in parameters.keys() - prior_parameters}

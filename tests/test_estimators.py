@@ -82,6 +82,16 @@ def test_a_fold_may_be_singular(kind, table):
     assert np.corrcoef(predictions[2:], y[2:])[0, 1] > 0.8
 
 
+def test_rounding_in_single_precision_is_not_a_feature(table):
+    X, y = table
+    X = X.astype("float32")
+    total = X["a"] + X["b"]
+    X["shares"] = X["a"] / total + X["b"] / total
+    assert X["shares"].nunique() > 1
+    model = bb.BMARegressor(engine="native").fit(X, y)
+    assert (model.coef_[-1], model.inclusion_[-1]) == (0, 0)
+
+
 def test_parallel_grid_search_over_a_pipeline(table):
     pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), bb.BMARegressor())
     grid = {"bmaregressor__g": ["UIP", 0.01], "bmaregressor__theta": [0.2, 0.5]}
