@@ -125,10 +125,15 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, int | float | str) else str(value)
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, tuple):
-        return ", ".join(map(_text, value)) or "(none)"
-    return "" if value is None else str(value)
+def _text(value: Any, write: Callable[[Any], str] = str) -> str:
+    """``write`` spells a single value. Tuples within a tuple keep their brackets."""
+    if not isinstance(value, tuple):
+        return "" if value is None else write(value)
+    parts = (
+        f"({_text(part, write)})" if isinstance(part, tuple) else _text(part, write)
+        for part in value
+    )
+    return ", ".join(parts) or "(none)"
 
 
 def _is_number(value: Any) -> bool:
@@ -180,17 +185,18 @@ def _for_reading(
     table: _Flat, escape: Callable[[str], str], typeset: Callable[[str], str]
 ) -> tuple[list[list[str]], list[bool]]:
     """Rows of padded cells, the header first, and which columns are aligned right."""
+
+    def for_reading(value: Any) -> str:
+        if not _is_number(value):
+            return escape(str(value))
+        return typeset(str(value) if isinstance(value, int) else _rounded(value))
+
     columns, right = [], []
     for name, values in zip(table.names, table.columns, strict=True):
         numbers = [value for value in values if _is_number(value)]
         whole = all(abs(value) < 1e9 and value == int(value) for value in numbers)
-        cells = [escape(name)]
-        for value in values:
-            if not _is_number(value):
-                cells.append(escape(_text(value)))
-            else:
-                exact = whole or isinstance(value, int)
-                cells.append(typeset(str(int(value)) if exact else _rounded(value)))
+        shown = (int(value) if whole and _is_number(value) else value for value in values)
+        cells = [escape(name), *(_text(value, for_reading) for value in shown)]
         right.append(bool(numbers))
         width = min(max(3, *map(len, cells)), 40)
         columns.append([cell.rjust(width) if numbers else cell.ljust(width) for cell in cells])

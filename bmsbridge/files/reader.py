@@ -29,7 +29,9 @@ _OPTIONS = {
 }
 _UNREAD = {
     rb"\xd0\xcf\x11\xe0": "an xls or password-protected workbook. Save it as plain xlsx or CSV",
-    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed. Unpack it, or save it as CSV",
+    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": (
+        "compressed, or an R data file. Unpack it, or save the table as CSV"
+    ),
     rb"RD[XA]\d\n|X\n\0": "an R data file. Save the table with write.csv",
     rb"%PDF-|\$FL[23]@|ARROW1|\{\\rtf": "not in a form that can be read. Save the table as CSV",
     rb'(?i)(\xef\xbb\xbf)?\s*(<!doctype|<html|<\?xml|<table|\[\s*\{|\{\s*")': (

@@ -125,6 +125,13 @@ def test_digits_for_reading():
     assert r"$-\infty$" in latex
 
 
+def test_numbers_in_tuples_are_rounded_for_reading_and_keep_their_pairs():
+    frame = pd.DataFrame({"above": [((0.05, 1 / 3), (0.8, 0.95))], "at": [(("a_b", 2e-7),)]})
+    assert "| (0.05000, 0.3333), (0.8000, 0.9500) |" in format_table(frame, "markdown")
+    assert r"(a\_b, $2.000 \times 10^{-7}$)" in format_table(frame, "latex")
+    assert f'"(0.05, {1 / 3}), (0.8, 0.95)"' in format_table(frame, "csv")
+
+
 def test_levels_and_tuples():
     frame = pd.DataFrame(
         {("theta", "low"): [1], ("model", ""): [("a", "b")], ("null", ""): [()]},
