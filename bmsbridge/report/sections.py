@@ -135,7 +135,8 @@ class _Content:
     def predictions(self, new: Any) -> Section:
         cma, observed = self.cma, _observed(self.fit, new)
         bounds, intervals = cma.predict(new), cma.predict_interval(new, _LEVEL)
-        scales = (intervals["upper"] - intervals["lower"]) / 10
+        # The rows share a unit, so they get the same decimals.
+        scales = [(intervals["upper"] - intervals["lower"]).min() / 10] * len(intervals)
         columns = [
             numbers(self.middle, inputs.central_predictions(cma, new), "mean", scales),
             numbers("CMA lower", bounds, "lower", scales),

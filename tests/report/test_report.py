@@ -99,6 +99,13 @@ def test_numbers_match_the_api(report):
             assert below["inclusion"][name] < 0.5 < above["inclusion"][name]
 
 
+def test_predictions_have_the_same_decimals_in_every_row(tmp_path):
+    new = table().head(2).copy()
+    new.loc[new.index[1], NAMES[0]] += 1000 * table()[NAMES[0]].std()
+    cells = Page(exact(), tmp_path, new=new).table("predictions").to_numpy().ravel()
+    assert len({len(cell.partition(".")[2]) for cell in cells}) == 1
+
+
 def test_order_and_plain_words(report):
     order = [section.get("id") for section in report.root.iter("section")]
     assert order == ["verdict", "inclusion", "coefficients", "predictions", "models", "methods"]
