@@ -132,7 +132,7 @@ class Splits:
                 needed |= ~self.table[name].iloc[order].duplicated().to_numpy()
             else:
                 values = self.table[name].to_numpy()[order]
-                needed[[0, np.argmax(values != values[0])]] = True
+                needed[[0, int(np.argmax(values != values[0]))]] = True
         order = np.concatenate([order[needed], order[~needed]])
         return self.table.iloc[order[: self.n + self.method.test_points]]
 
@@ -195,7 +195,7 @@ def evaluate(
     """
     method = Method(engine, g, theta, bma_theta, repetitions, test_points, draws, seed)
     frame = tables.as_frame(data, "data")
-    if np.ndim(response) or ("~" in str(response) and response not in frame):
+    if not isinstance(response, Hashable) or ("~" in str(response) and response not in frame):
         raise ValueError(
             "response must be a column's name. Add transformed values and products to the table "
             "as columns."

@@ -98,7 +98,7 @@ class Method:
         if models <= _MOST_ENUMERATED:
             return search(search="enumerate")
         draws = self.draws or free * (THOROUGH_DRAWS if len(training) < 2 * free else _DRAWS)
-        # More draws, only for the rare search that did not reach both ends of the interval.
+        # A search that did not reach both ends of the interval is redone with more draws.
         for times in (1, 4, 16, 64):
             fit = search(search="sample", draws=times * draws, theta_range=self.theta)
             low, high = fit.sampling.theta_range if fit.sampling else (0, 1)

@@ -136,7 +136,7 @@ def grid_figure(means: pd.DataFrame) -> Figure:
     }
     columns = means.groupby(["k", "snr"])
     figure, panels = style.new_figure(
-        len(shown), len(columns), height=6.8, sharex="col", sharey="row", squeeze=False
+        len(shown), len(columns), height=7.2, sharex="col", sharey="row", squeeze=False
     )
     colours = matplotlib.colormaps["viridis"]
     for column, ((k, snr), part) in zip(panels.T, columns, strict=True):
@@ -150,8 +150,10 @@ def grid_figure(means: pd.DataFrame) -> Figure:
                     line["n"], values[line.index], c=colours(theta), lw=0.9, label=f"{theta:g}"
                 )
     _log_scale(panels[0, 0])
+    _log_scale(panels[2, 0])
     for panel, label in zip(panels[:, 0], shown, strict=True):
         panel.set_ylabel(label)
+    figure.align_ylabels()
     handles = panels[0, 0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside lower center", ncols=9, title="Generating θ")
     return figure

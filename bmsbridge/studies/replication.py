@@ -157,7 +157,8 @@ def replicate_cma(
         output.save_figure(folder, "figure2", figures.study_figure(titled, _K), generated)
         output.save_table(folder, "figure2_by_size", summarise(generated, SETTING))
         output.save_claims(folder, claims)
-        output.save_provenance(folder, **dict(real.settings(), full=full, notes=notes))
+        settings: dict[str, Any] = dict(real.settings(), full=full, notes=notes)
+        output.save_provenance(folder, **settings)
     return Replication(claims_table(claims), generated, real, grid, notes)
 
 
@@ -172,5 +173,6 @@ def _report_grid(
         output.save_table(folder, "experiments", grid)
         output.save_table(folder, "claims", by_setting)
         output.save_table(folder, "monte_carlo", monte_carlo_errors(grid))
-        output.save_provenance(folder, **dict(settings, data="generated", notes=search_notes(grid)))
+        settings = dict(settings, data="generated", notes=search_notes(grid))
+        output.save_provenance(folder, **settings)
     return [*cma_claims.pooled_claims(grid), cma_claims.similarity_claim(by_setting, figure_2)]
