@@ -1,7 +1,6 @@
 """The two ways to a `Fit`: from a table, and from a fit made in R."""
 
 import dataclasses
-import math
 import os
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -181,8 +180,7 @@ def _imported_prior(
         case "beta-binomial":
             return BetaBinomial(*values)
         case "size":
-            weights = [chance / math.comb(len(free), size) for size, chance in enumerate(values)]
-            return SizePrior(np.divide(weights, max(weights)).tolist(), per_model=True)
+            return SizePrior(values, per_model=True)
         case "inclusion":
             return Inclusion(dict(zip(free, values, strict=True)))
     return None

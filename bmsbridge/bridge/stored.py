@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from bmsbridge import checks
-from bmsbridge.arrays import Floats
 from bmsbridge.bridge import session
 from bmsbridge.priors.g import resolve_g
 
@@ -25,8 +24,8 @@ class StoredPrior:
     Attributes
     ----------
     family : str
-        With its ``parameters``: "binomial" (θ,); "beta-binomial" (a, b); "size", the probability
-        of each size from 0 to k; "inclusion", a probability for each free covariate; or
+        With its ``parameters``: "binomial" (θ,); "beta-binomial" (a, b); "size", the weight of a
+        model of each size from 0 to k; "inclusion", a probability for each free covariate; or
         "user-defined" (), for R code passed as ``mprior``.
     parameters : tuple of float
     asked : str or None
@@ -140,7 +139,7 @@ def _prior(found: dict[str, Any], fixed: np.ndarray) -> StoredPrior:
         chances = chances if len(chances) == free else chances[~fixed]
         return StoredPrior("inclusion", tuple(chances.tolist()))
     if mode == "custom":
-        return StoredPrior("size", tuple(_size_probabilities(asked_size[-free - 1 :]).tolist()))
+        return StoredPrior("size", tuple(asked_size[-free - 1 :].tolist()))
 
     ignored = []
     if mode == "random" and not asked_mode.casefold().startswith(_RANDOM_SPELLINGS):
@@ -157,10 +156,3 @@ def _prior(found: dict[str, Any], fixed: np.ndarray) -> StoredPrior:
     if mode == "random":
         return StoredPrior("beta-binomial", (1.0, (1 - theta) / theta), asked)
     return StoredPrior("binomial", (theta,), asked)
-
-
-def _size_probabilities(model_weights: Floats) -> Floats:
-    """BMS's custom prior gives a weight to each single model of a size."""
-    free = len(model_weights) - 1
-    mass = model_weights * [float(math.comb(free, size)) for size in range(free + 1)]
-    return mass / mass.sum()

@@ -70,10 +70,11 @@ def build_design(
         dilution=0.0,
         term_log_weights=np.zeros(len(requires)),
     )
-    noise = (rounding / lengths)[order]
-    if space.smallest_singular_value <= max(SINGULAR_LENGTH, noise[:-1].sum()):
+    noise = np.where(constant, 0, rounding / lengths)[order[:-1]]
+    if space.smallest_singular_value <= max(SINGULAR_LENGTH, noise.sum()):
         checked = order[: space.n_columns if strict else space.n_always]
         rank.refuse_dependency(space.factor, noise, [names[column] for column in checked])
+        space = dataclasses.replace(space, factor=rank.with_exact_dependencies(space.factor, noise))
 
     notes = _check_spellings(roles.covariates.levels | baseline.levels)
     if roles.dropped:

@@ -1,13 +1,12 @@
 """Finding constant columns and exact dependencies, allowing for rounding in the data."""
 
-import bisect
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
 from bmsbridge import checks
-from bmsbridge.arrays import Floats
-from bmsbridge.design.space import SINGULAR_LENGTH
+from bmsbridge.arrays import Floats, Integers
+from bmsbridge.design.space import SINGULAR_LENGTH, triangular_factor
 
 # The relative error that a few arithmetic steps leave in a stored value.
 DOUBLE, SINGLE = 16 * 2.0**-52, 2.0**-23
@@ -20,21 +19,49 @@ def lengths_of(matrix: Floats) -> Floats:
     return largest * np.sqrt(np.einsum("ij,ij->j", shrunk, shrunk))
 
 
+def _dependencies(factor: Floats, noise: Floats) -> Iterator[tuple[int, Integers]]:
+    """Each unit-length column that earlier ones give to within their ``noise``, with those."""
+    independent: list[int] = []
+    basis, inverse = np.zeros((len(factor), len(noise))), np.zeros((len(noise), len(noise)))
+    for column in range(len(noise)):
+        count = len(independent)
+        known, rest, along = basis[:, :count], factor[:, column], np.zeros(count)
+        for _ in range(2):  # the second pass restores orthogonality
+            step = rest @ known
+            rest, along = rest - known @ step, along + step
+        slopes, length = inverse[:count, :count] @ along, np.linalg.norm(rest)
+        rounding = noise[column] + np.abs(slopes) @ noise[independent]
+        if length > max(SINGULAR_LENGTH * np.sqrt(1 + slopes @ slopes), rounding):
+            basis[:, count] = rest / length
+            inverse[: count + 1, count] = np.append(-slopes, 1) / length
+            independent.append(column)
+        else:
+            needed = np.abs(slopes) > 1e-5 * np.abs(slopes).max(initial=0)
+            yield column, np.array(independent, dtype=np.int64)[needed]
+
+
 def refuse_dependency(factor: Floats, noise: Floats, names: Sequence[Hashable]) -> None:
-    """Name the first set of unit-length columns that are dependent to within their ``noise``."""
+    """Name the first dependency among the leading columns, which have these ``names``."""
+    for column, others in _dependencies(factor, noise[: len(names)]):
+        relation = "duplicates, up to units," if len(others) == 1 else "is a linear combination of"
+        raise ValueError(
+            f"The columns are collinear: {names[column]!r} {relation} "
+            f"{checks.listing(names[other] for other in others)}. Leave one of them out, or pass "
+            "collinear='allow' to give singular models prior zero."
+        )
 
-    def weakest(count: int) -> tuple[Floats, bool]:
-        _, lengths, directions = np.linalg.svd(factor[:count, :count])
-        shares = np.abs(directions[-1])
-        return shares, lengths[-1] <= max(SINGULAR_LENGTH, shares @ noise[:count])
 
-    count = bisect.bisect_left(range(1, len(names) + 1), True, key=lambda n: weakest(n)[1]) + 1
-    if count > len(names):
-        return
-    shares, _ = weakest(count)
-    *others, last = (names[i] for i in np.flatnonzero(shares > 1e-5 * shares.max()).tolist())
-    relation = "duplicates, up to units," if len(others) == 1 else "is a linear combination of"
-    raise ValueError(
-        f"The columns are collinear: {last!r} {relation} {checks.listing(others)}. Leave one of "
-        "them out, or pass collinear='allow' to give singular models prior zero."
-    )
+def with_exact_dependencies(factor: Floats, noise: Floats) -> Floats:
+    """Remove the rounding that hides a dependency, which engines would fit as if it were data."""
+    if noise.max() < SINGULAR_LENGTH / 100:
+        return factor
+    exact = factor.copy()
+    for column, others in _dependencies(factor, noise):
+        parts = factor[:, others]
+        slopes = np.linalg.lstsq(parts, factor[:, column])[0]
+        if (
+            np.linalg.norm(parts @ slopes - exact[:, column])
+            <= noise[column] + np.abs(slopes) @ noise[others]
+        ):
+            exact[:, column] = parts @ slopes
+    return triangular_factor(exact)

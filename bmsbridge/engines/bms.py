@@ -31,8 +31,7 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
             f"{MOST_LISTED_MODELS:,}, or fewer with many columns. "
             'Use engine="native", or search="sample".'
         )
-    if reason := obstacle(problem):
-        raise ValueError(f'BMS cannot fit this accurately: {reason}. Use engine="native".')
+    require_accuracy(problem)
     included = space.all_models()
     parts = []
     with progress_bar("Fitting in BMS", len(included), show=options.progress) as advance:
@@ -43,6 +42,11 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
         *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(ModelFits))
     )
     return Evidence("bms", tabulate(models, models.log_weight), models=models)
+
+
+def require_accuracy(problem: Problem) -> None:
+    if reason := obstacle(problem):
+        raise ValueError(f'BMS cannot fit this accurately: {reason}. Use engine="native".')
 
 
 def obstacle(problem: Problem) -> str | None:

@@ -26,7 +26,9 @@ def match_name(name: object, known: Iterable[Name]) -> Name | None:
     if name in names:
         return names[names.index(name)]
     wanted = loose_spelling(name)
-    matches = [candidate for candidate in dict.fromkeys(names) if loose_spelling(candidate) == wanted]
+    matches = [
+        candidate for candidate in dict.fromkeys(names) if loose_spelling(candidate) == wanted
+    ]
     if len(matches) > 1:
         raise ValueError(
             f"The name {name!r} could mean {' or '.join(map(repr, matches))}. "

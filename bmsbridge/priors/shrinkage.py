@@ -59,7 +59,7 @@ def table_place(prior: Shrinkage, residual: float) -> tuple[int, float]:
     residual = _bounded(prior, residual)
     bits = np.float64(1 + prior.dof * (1 - residual) / residual).view(np.int64)
     segment = (bits >> _POSITION_BITS) - (1023 << SEGMENT_BITS)
-    return segment, (bits & ((1 << _POSITION_BITS) - 1)) * 2.0 ** (1 - _POSITION_BITS) - 1
+    return int(segment), int(bits & ((1 << _POSITION_BITS) - 1)) * 2.0 ** (1 - _POSITION_BITS) - 1
 
 
 @kernel(inline="always")

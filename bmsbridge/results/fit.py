@@ -14,6 +14,7 @@ from bmsbridge.arrays import Floats
 from bmsbridge.design import tables
 from bmsbridge.design.build import with_model_rules
 from bmsbridge.design.labelled import Design
+from bmsbridge.engines import bms
 from bmsbridge.evidence.problem import Problem
 from bmsbridge.evidence.record import Sampling
 from bmsbridge.priors.g import GPrior, resolve_g
@@ -275,6 +276,7 @@ class Fit(Printable):
         design = self.design
         if unsupported := provenance.beyond_bms(design):
             raise ValueError(f"BMS cannot honour {unsupported}. Fit again without, then convert.")
+        bms.require_accuracy(self.search.problem)
         if self.training is None:
             raise ValueError("A saved fit holds no rows, which BMS needs. Fit the table again.")
         heredity, terms = design.space.requires.any(), design.covariates.terms

@@ -84,7 +84,10 @@ def test_the_size_prior_that_ran(options, family, asked):
     stored = bridge.read_fit(fit)
     free, values = 6 - len(stored.always), stored.prior.parameters
     assert (stored.prior.family, stored.prior.asked) == (family, asked)
-    if family != "size":
+    if family == "size":
+        values = binom.pmf(range(free + 1), free, 0.5) * values
+        values /= values.sum()
+    else:
         values = (binom if family == "binomial" else betabinom).pmf(range(free + 1), free, *values)
     assert_allclose(values, r_eval("fit$mprior.info$mp.Kdist", fit=fit)[-free - 1 :])
 

@@ -228,3 +228,15 @@ def test_tuples_can_be_column_names():
     data = DATA.set_axis(pd.MultiIndex.from_product([["u"], DATA.columns]), axis=1)
     fit = native(data, ("u", "y"), always=("u", "x3"))
     np.testing.assert_allclose(fit.bma().predict(data), native(always="x3").bma().predict(DATA))
+
+
+@pytest.mark.parametrize(
+    "change", [lambda table: table.astype("float32"), lambda table: table + 1e8]
+)
+def test_a_dependency_blurred_by_rounding_still_makes_models_singular(change):
+    data = DATA.assign(s=DATA["x1"] + DATA["x3"], c=1.0)
+    exact, blurred = (native(table, collinear="allow") for table in (data, change(data)))
+    assert len(blurred.models()) == len(exact.models()) == 28
+    np.testing.assert_allclose(blurred.bma().coefficients(), exact.bma().coefficients(), atol=1e-5)
+    with pytest.raises(ValueError, match="BMS cannot fit this accurately"):
+        blurred.to_bms()

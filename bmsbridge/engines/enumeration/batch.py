@@ -16,7 +16,7 @@ from bmsbridge.engines.enumeration.algebra import (
     record_row,
     write_row,
 )
-from bmsbridge.engines.enumeration.lanes import WIDTH, LaneArray, inner_kernel, lanes_of, zeros
+from bmsbridge.engines.enumeration.lanes import WIDTH, LaneArray, lanes_of, zeros
 from bmsbridge.engines.enumeration.picks import Picker, uniform
 from bmsbridge.engines.enumeration.tree import NEEDS, walk, with_column
 from bmsbridge.engines.enumeration.workspace import (
@@ -28,7 +28,7 @@ from bmsbridge.engines.enumeration.workspace import (
     Rules,
     Workspace,
 )
-from bmsbridge.jit import kernel
+from bmsbridge.jit import inner_kernel, kernel
 from bmsbridge.priors.g import CONSTANT
 from bmsbridge.priors.shrinkage import Shrinkage
 

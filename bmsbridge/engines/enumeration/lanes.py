@@ -24,15 +24,10 @@ from numba.extending import (
     type_callable,
 )
 
-from bmsbridge.jit import kernel
-
 WIDTH = 16
 # Annotations only: one value in each lane, and a pointer to a run of such values.
 Lanes = Any
 LaneArray = Any
-
-# For kernels that only kernels call. They allocate nothing, so they count no references.
-inner_kernel = functools.partial(kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 _primitive: Any = intrinsic  # its typing-context argument is invisible to callers
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)

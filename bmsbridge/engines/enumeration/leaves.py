@@ -6,13 +6,7 @@ import numpy as np
 
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.engines.enumeration.algebra import FIRST, NOISE, SECOND, WEIGHT
-from bmsbridge.engines.enumeration.lanes import (
-    WIDTH,
-    LaneArray,
-    inner_kernel,
-    lanes_of,
-    polynomials_at,
-)
+from bmsbridge.engines.enumeration.lanes import WIDTH, LaneArray, lanes_of, polynomials_at
 from bmsbridge.engines.enumeration.picks import Picker, pick
 from bmsbridge.engines.enumeration.twigs import ERROR_VARIANCE, LOG_PRIOR, LOG_WEIGHT, RESIDUAL
 from bmsbridge.engines.enumeration.workspace import (
@@ -23,6 +17,7 @@ from bmsbridge.engines.enumeration.workspace import (
     TALLIES,
     Workspace,
 )
+from bmsbridge.jit import inner_kernel
 from bmsbridge.priors import shrinkage
 from bmsbridge.priors.g import LOCAL_EMPIRICAL_BAYES
 from bmsbridge.priors.g_mixtures import COEFFICIENTS

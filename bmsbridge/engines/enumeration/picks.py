@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, Integers
-from bmsbridge.engines.enumeration.lanes import inner_kernel
 from bmsbridge.engines.enumeration.workspace import MASS_TO_DRAW, SIZE
+from bmsbridge.engines.splitmix import next_uniform
+from bmsbridge.jit import inner_kernel
 
 BEST_MODELS, BATCHES, DRAWS = 128, 32, 768
 
@@ -69,11 +70,8 @@ def contents(heaps: Heaps, limits: Floats) -> Picks:
 
 @inner_kernel
 def uniform(state: np.ndarray) -> float:
-    """Strictly between zero and one, by SplitMix64."""
-    state[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
+    state[0], number = next_uniform(state[0])
+    return number
 
 
 @inner_kernel

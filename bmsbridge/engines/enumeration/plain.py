@@ -11,7 +11,7 @@ import numpy as np
 
 from bmsbridge.arrays import Flags
 from bmsbridge.engines.enumeration.algebra import NOISE, SECOND, WEIGHT, record_row
-from bmsbridge.engines.enumeration.lanes import LaneArray, Lanes, inner_kernel, lanes_of, zeros
+from bmsbridge.engines.enumeration.lanes import LaneArray, Lanes, lanes_of, zeros
 from bmsbridge.engines.enumeration.leaves import LARGEST_EXPONENT, TERMS_IN
 from bmsbridge.engines.enumeration.picks import Picker, pick
 from bmsbridge.engines.enumeration.twigs import records_above, rows_below
@@ -23,6 +23,7 @@ from bmsbridge.engines.enumeration.workspace import (
     TALLIES,
     Workspace,
 )
+from bmsbridge.jit import inner_kernel
 from bmsbridge.priors import shrinkage
 from bmsbridge.priors.shrinkage import Shrinkage
 

@@ -15,7 +15,7 @@ from bmsbridge.engines.enumeration.algebra import (
     record_row,
     write_row,
 )
-from bmsbridge.engines.enumeration.lanes import LaneArray, Lanes, inner_kernel, lanes_of
+from bmsbridge.engines.enumeration.lanes import LaneArray, Lanes, lanes_of
 from bmsbridge.engines.enumeration.leaves import TERMS_IN, weigh
 from bmsbridge.engines.enumeration.picks import Picker
 from bmsbridge.engines.enumeration.twigs import LAST_LEVEL_IN, LOG_PRIOR, RESIDUAL, ROW
@@ -31,6 +31,7 @@ from bmsbridge.engines.enumeration.workspace import (
     Rules,
     Workspace,
 )
+from bmsbridge.jit import inner_kernel
 from bmsbridge.priors.g import CONSTANT
 from bmsbridge.priors.shrinkage import Shrinkage
 

@@ -31,8 +31,7 @@ class BmsEnsemble(Ensemble):
                 f"BMS's sampler does not draw from the right posterior under g={problem.g.name!r}. "
                 "Use engine=\"native\", or a constant g such as 'UIP'."
             )
-        if reason := bms.obstacle(problem):
-            raise ValueError(f'BMS cannot fit this accurately: {reason}. Use engine="native".')
+        bms.require_accuracy(problem)
         super().__init__(problem, options)
         self.g = max(problem.g.value, _SMALLEST_G)
 

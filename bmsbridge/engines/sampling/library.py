@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, Integers
-from bmsbridge.engines.sampling.state import Chain, inner_kernel, uniform
+from bmsbridge.engines.sampling.state import Chain, uniform
 from bmsbridge.engines.sampling.tally import Tally
+from bmsbridge.jit import inner_kernel
 
 _NO_KEY = np.iinfo(np.uint64).max
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.engines.sampling.library import Library, jump_place
-from bmsbridge.engines.sampling.state import Chain, Target, chain_kernel, inner_kernel, uniform
+from bmsbridge.engines.sampling.state import Chain, Target, chain_kernel, uniform
 from bmsbridge.engines.sampling.tableau import flip, log_weight_after, rebuild, reweigh
 from bmsbridge.engines.sampling.tally import Guide, Tally, note_if_best, record
+from bmsbridge.jit import inner_kernel
 
 _FLIPS, _PAIRS, _SWAPS = 32, 8, 8  # proposals for each draw
 

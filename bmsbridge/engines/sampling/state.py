@@ -7,8 +7,9 @@ import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, Integers
 from bmsbridge.design.space import ModelSpace
+from bmsbridge.engines.splitmix import next_uniform
 from bmsbridge.evidence.problem import Problem
-from bmsbridge.jit import kernel
+from bmsbridge.jit import inner_kernel, kernel
 from bmsbridge.priors.g import CONSTANT
 from bmsbridge.priors.shrinkage import Shrinkage
 
@@ -16,7 +17,6 @@ from bmsbridge.priors.shrinkage import Shrinkage
 # than their arithmetic. Fast maths is off: it rounds differently in freshly compiled and in cached
 # code, and where models tie that would change a seeded answer.
 chain_kernel = partial(kernel, _nrt=False)
-inner_kernel = partial(chain_kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 LANES = 16  # rows are padded to this, so that vectorised loops have no remainder
 _PARTNERS = 2
@@ -134,9 +134,5 @@ def empty_chain(space: ModelSpace, rng: np.random.Generator) -> Chain:
 
 @inner_kernel(forceinline=True)
 def uniform(now: np.ndarray) -> float:
-    """A number strictly between 0 and 1, by SplitMix64."""
-    bits = now[0].random + np.uint64(0x9E3779B97F4A7C15)
-    now[0].random = bits
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
+    now[0].random, number = next_uniform(now[0].random)
+    return number

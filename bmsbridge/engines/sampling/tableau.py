@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from bmsbridge.design.space import SINGULAR_LENGTH
-from bmsbridge.engines.sampling.state import LANES, Chain, Target, inner_kernel
+from bmsbridge.engines.sampling.state import LANES, Chain, Target
 from bmsbridge.evidence.least_squares import solve_model
+from bmsbridge.jit import inner_kernel
 from bmsbridge.priors.shrinkage import log_bayes_factor
 
 _ROUNDING = 2.0**-52

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats
-from bmsbridge.engines.sampling.state import Chain, Target, inner_kernel, uniform
+from bmsbridge.engines.sampling.state import Chain, Target, uniform
 from bmsbridge.engines.sampling.tableau import log_weight_after
+from bmsbridge.jit import inner_kernel
 from bmsbridge.priors.shrinkage import moments
 
 # A row of sums holds these numbers, then three blocks of k (whether a term is in, its chance of
