@@ -5,11 +5,9 @@ included. BMS's object is already averaged under its one prior, and holds its be
 """
 
 import dataclasses
-import os
 import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
 from pathlib import Path
 
@@ -76,6 +74,13 @@ COMMANDS = [
     "predict fit new.csv",
     "report data.csv --response y --out report.html",
 ]
+# A child inherits its parent's peak memory, so commands start from a small process.
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 def workspace(size, folder):
@@ -139,9 +144,9 @@ def python_row(code, counterpart, spaces):
     cells = []
     for names in spaces.values():
         milliseconds, peak = measure(code, names)
-        ratio = (
-            f" ({bms_milliseconds(counterpart, names) / milliseconds:.2g}×)" if counterpart else ""
-        )
+        ratio = ""
+        if counterpart:
+            ratio = f" ({float(f'{bms_milliseconds(counterpart, names) / milliseconds:.2g}'):,g}×)"
         cells.append(f"{milliseconds:,.{0 if milliseconds >= 10 else 2}f}{ratio}")
     return [f"`{code}`", *cells, peak]
 
@@ -149,19 +154,18 @@ def python_row(code, counterpart, spaces):
 def command_row(command, spaces):
     cells = []
     for names in spaces.values():
-        times = []
-        for _ in range(2):
-            started = time.perf_counter()
-            child = subprocess.Popen(
-                [sys.executable, "-m", "bmsbridge", *command.split()],
-                cwd=names["folder"], stdout=subprocess.DEVNULL,
-            )  # fmt: skip
-            _, status, usage = os.wait4(child.pid, 0)
-            child.returncode = status
-            assert status == 0, command
-            times.append(time.perf_counter() - started)
-        cells.append(min(times))
-    return [f"`{command}`", *cells, usage.ru_maxrss / 1024]
+        launch = [
+            sys.executable,
+            "-c",
+            LAUNCHER,
+            sys.executable,
+            "-m",
+            "bmsbridge",
+            *command.split(),
+        ]
+        runs = [subprocess.check_output(launch, cwd=names["folder"]).split() for _ in range(2)]
+        cells.append(min(float(run[0]) for run in runs))
+    return [f"`{command}`", *cells, float(runs[0][1])]
 
 
 def main():

@@ -13,12 +13,12 @@ from bmsbridge.arrays import Floats, Integers
 from bmsbridge.plots import canvas, inputs, marks
 from bmsbridge.plots.canvas import PALE, NamedRows
 from bmsbridge.plots.forests import INCLUSION_LABEL
-from bmsbridge.plots.inputs import SUPPORTED
 from bmsbridge.plots.style import BLACK, BLUE, GREY, PALETTE, SKY, journal_style
 from bmsbridge.plots.text import literal, wrapped
 from bmsbridge.results.bma import BMA
 from bmsbridge.results.cma import CMA
 from bmsbridge.results.fit import Fit
+from bmsbridge.results.verdicts import SUPPORTED
 
 THETA_LABEL = "Prior inclusion probability θ"
 _SUPPORT_LABEL = "The data's support for θ"

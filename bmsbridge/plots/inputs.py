@@ -12,8 +12,6 @@ from bmsbridge.results.cma import CMA
 from bmsbridge.results.compare import Comparison
 from bmsbridge.results.fit import Fit
 
-# The data are said to support a θ whose marginal likelihood is at least this share of the best.
-SUPPORTED = 1 / 8
 _MADE_BY = {BMA: "fit.bma()", CMA: "fit.cma()", Comparison: "fit.compare()", Fit: "bb.fit()"}
 
 

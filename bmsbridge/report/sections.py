@@ -21,9 +21,10 @@ from bmsbridge.report.parts import (
     picture,
     words,
 )
-from bmsbridge.report.verdict import in_when, verdict_table
+from bmsbridge.report.verdict import verdict_table
 from bmsbridge.results.cma import CMA
 from bmsbridge.results.fit import Fit
+from bmsbridge.results.verdicts import in_when
 
 _LEVEL = 0.95
 _MOST_PLOTTED = 50

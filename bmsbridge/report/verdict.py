@@ -6,12 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bmsbridge.arrays import Flags, Floats
+from bmsbridge.arrays import Flags
 from bmsbridge.plots import inputs
 from bmsbridge.plots.curves import longest_in_first
-from bmsbridge.plots.inputs import SUPPORTED
 from bmsbridge.results.cma import CMA
-from bmsbridge.results.verdicts import DEPENDS, ROBUSTLY_IN, ROBUSTLY_OUT
+from bmsbridge.results.verdicts import (
+    DEPENDS,
+    ROBUSTLY_IN,
+    ROBUSTLY_OUT,
+    SUPPORTED,
+    in_when,
+    support_in_words,
+)
 
 ALWAYS = "always included"
 OPEN, LEANS_IN, LEANS_OUT = "open", "leans in", "leans out"
@@ -61,7 +67,7 @@ def verdict(cma: CMA) -> Verdict:
         curves = cma.inclusion_curve()
         theta = curves.index.to_numpy()
         supported = fit.theta_support(theta)["support"].to_numpy() >= SUPPORTED
-        context.append(_support_in_words(theta, supported))
+        context.append(support_in_words(theta, supported))
         if supported.any():
             inside = curves.to_numpy()[supported] > 0.5
             for term in np.flatnonzero(kinds == DEPENDS):
@@ -82,15 +88,6 @@ def verdict_table(cma: CMA) -> pd.DataFrame:
     table = cma.tipping_points() if inputs.has_theta_axis(cma) else cma.verdicts()
     free = {term.name for term in cma.fit.design.free_terms}
     return table.assign(verdict=table["verdict"].where([n in free for n in table.index], ALWAYS))
-
-
-def in_when(above: tuple[tuple[float, float], ...], theta: tuple[float, float]) -> str:
-    def stretch(start: float, end: float) -> str:
-        if end == theta[1]:
-            return f"θ > {start:#.3g}"
-        return f"θ < {end:#.3g}" if start == theta[0] else f"{start:#.3g} < θ < {end:#.3g}"
-
-    return "in for " + " or ".join(stretch(*ends) for ends in above)
 
 
 def _leaning(inside: Flags, support_at_flips: tuple[float, ...]) -> str:
@@ -152,18 +149,6 @@ def _priors_in_words(cma: CMA) -> str:
         "priors here is "
         f"{cma.prior}."
     )
-
-
-def _support_in_words(theta: Floats, supported: Flags) -> str:
-    rule = "a marginal likelihood of at least 1/8 of the best θ's"
-    if not supported.any():
-        return f"The data support none of these θ: none has {rule}. Consider a wider interval."
-    if supported.all():
-        return f"The data support all of these θ: each has {rule}."
-    steps = np.diff(np.pad(supported, 1).astype(int))
-    ranges = zip(theta[steps[:-1] == 1], theta[steps[1:] == -1], strict=True)
-    stated = " and ".join(f"from about {start:.2g} to {end:.2g}" for start, end in ranges)
-    return f"Within that, the data support θ {stated}, meaning {rule}."
 
 
 def _warnings(cma: CMA, table: pd.DataFrame) -> list[str]:

@@ -18,7 +18,16 @@ from bmsbridge.results.frames import Columns, error_columns, labelled, row_value
 from bmsbridge.results.jointness import joint_probabilities
 from bmsbridge.results.summary import Summary, probabilities
 from bmsbridge.results.tipping import Crossings, best_model_ranges, crossings
-from bmsbridge.results.verdicts import DEPENDS, ROBUSTLY_IN, ROBUSTLY_OUT, tally, verdicts_of
+from bmsbridge.results.verdicts import (
+    DEPENDS,
+    ROBUSTLY_IN,
+    ROBUSTLY_OUT,
+    SUPPORTED,
+    in_when,
+    support_in_words,
+    tally,
+    verdicts_of,
+)
 
 if TYPE_CHECKING:
     from bmsbridge.results.fit import Fit
@@ -247,7 +256,7 @@ class CMA(Average):
         if isinstance(self._priors, SharedTheta):
             for number, found in enumerate(self._halfway_crossings):
                 if found.flips:
-                    words[number] = f"in for θ {self._in_words(found)}"
+                    words[number] = in_when(found.above, self.theta)
         if "settled" in verdicts:
             words[~verdicts["settled"].to_numpy()] += " (close call)"
         central = self._averager.middle
@@ -270,15 +279,15 @@ class CMA(Average):
             else f"θ = {sum(self.theta) / 2:.4g}"
         )
         heading = (f"Credal model averaging, {self.prior}; BMA at {middle}", *self.fit.describe())
-        return Summary(heading, table, (tally(verdicts["verdict"]), NOT_COVERAGE))
+        return Summary(heading, table, (tally(verdicts["verdict"]), *self._support(), NOT_COVERAGE))
 
-    def _in_words(self, found: Crossings) -> str:
-        def stretch(start: float, stop: float) -> str:
-            if stop == self.theta[1]:
-                return f"> {start:.3g}"
-            return f"< {stop:.3g}" if start == self.theta[0] else f"{start:.3g} to {stop:.3g}"
-
-        return " or ".join(stretch(*ends) for ends in found.above)
+    def _support(self) -> tuple[str, ...]:
+        """Which θ the data support, unless that would start a search just to print."""
+        if self._averager.by_model or self.fit.search.prior_mass_needs_search:
+            return ()
+        theta = self.fit.search.theta_grid(None, *self.theta)
+        supported = self.fit.theta_support(theta)["support"].to_numpy() >= SUPPORTED
+        return (support_in_words(theta, supported),) if theta[0] < theta[-1] else ()
 
 
 def _verdicts(bounds: Estimate, threshold: float | Floats, above: str, below: str) -> Columns:

@@ -37,7 +37,8 @@ class Components:
 
     @property
     def targets_at_once(self) -> int:
-        return max(_PAIRS_AT_ONCE // len(self.weight), 8)
+        # Each part refits every model, so a long list gets more memory rather than tiny parts.
+        return max(_PAIRS_AT_ONCE // len(self.weight), 24)
 
 
 class Mixture:

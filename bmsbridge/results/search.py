@@ -60,14 +60,24 @@ class Search:
         possible = np.isfinite(models.log_prior_weight)
         return models if possible.all() else models.take(possible)
 
+    @property
+    def _counts_are_prior_mass(self) -> bool:
+        space = self.problem.space
+        weighted = space.dilution or space.requires.any() or space.term_log_weights.any()
+        return not weighted and space.full_rank
+
+    @property
+    def prior_mass_needs_search(self) -> bool:
+        listed = self.evidence.models is not None or self.problem.space.listable
+        return not (listed or self._counts_are_prior_mass)
+
     @cached_property
     def log_prior_mass(self) -> Floats:
         """The log of each size's total prior weight: its count of legal models, if undiluted."""
         space, evidence = self.problem.space, self.evidence
-        plain = not (space.dilution or space.requires.any() or space.term_log_weights.any())
-        if evidence.models is None and plain and space.full_rank:
+        if evidence.models is None and self._counts_are_prior_mass:
             return np.array([math.log(count) if count else -np.inf for count in space.size_counts])
-        if evidence.models is not None or space.listable:
+        if not self.prior_mass_needs_search:
             models = self.all_models
             return log_sums(models.log_prior_weight, models.size, space.n_terms + 1)
         options = dataclasses.replace(
