@@ -29,14 +29,24 @@ fit_listed <- function(data, rows, g, total, present) {
   columns <- seq_len(nrow(present))
   g_prior <- constant_g(g, rows, total)
   posterior <- g_prior$lprobcalc$lprob.all
-  recorded <- vector("list", count)
   model <- 1L
+  # Flat vectors, since keeping thousands of small objects alive slows all of R's allocation.
+  log_likelihood <- residual <- numeric(count)
+  coefficients <- inverse_diagonal <- mean <- square <- numeric(sum(present))
+  filled <- 0L
 
   g_prior$lprobcalc$lprob.all <- function(ymy, k, bhat, diag.inverse, ...) {
     result <- posterior(ymy, k, bhat, diag.inverse)
-    recorded[[model]] <<- list(
-      result$lprob, ymy, bhat, diag.inverse, result$b1new, result$b2new
-    )
+    log_likelihood[[model]] <<- result$lprob
+    residual[[model]] <<- ymy
+    if (k > 0) {
+      at <- (filled + 1L):(filled + k)
+      coefficients[at] <<- bhat
+      inverse_diagonal[at] <<- diag.inverse
+      mean[at] <<- result$b1new
+      square[at] <<- result$b2new
+      filled <<- filled + k
+    }
     result
   }
   # BMS uses this only to decide on a proposal, and every one must be accepted.
@@ -47,15 +57,7 @@ fit_listed <- function(data, rows, g, total, present) {
     list(mnewdraw = draw, positionnew = columns[draw])
   }
   run_bms(data, present[, 1], count - 1, next_model, g_prior, function(...) 0, full_ols = TRUE)
-
-  gather <- function(part) {
-    values <- lapply(recorded, `[[`, part)
-    # For the model with no columns, BMS returns a padding value in place of an empty vector.
-    if (part > 2) values <- values[colSums(present) > 0]
-    as.numeric(unlist(values, use.names = FALSE))
-  }
-  parts <- c("log_likelihood", "residual", "coefficients", "inverse_diagonal", "mean", "square")
-  stats::setNames(lapply(seq_along(parts), gather), parts)
+  mget(c("log_likelihood", "residual", "coefficients", "inverse_diagonal", "mean", "square"))
 }
 
 # One chain of BMS's sampler over terms. Returns a logical matrix with a column for each step.

@@ -217,7 +217,11 @@ class Average(Printable, ABC):
     def _by_rows(
         self, frame: pd.DataFrame, describe: Callable[[Rows], Columns], at_once: int | None = None
     ) -> pd.DataFrame:
-        parts = [describe(rows) for rows in self._design.rows(frame, at_once)]
+        # Copying frees each part's jackknife replicates, of which its columns are views.
+        parts = [
+            {name: np.array(column) for name, column in describe(rows).items()}
+            for rows in self._design.rows(frame, at_once)
+        ]
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return labelled(columns, frame.index)
 
