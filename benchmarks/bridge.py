@@ -28,10 +28,12 @@ def tables() -> Iterator[tuple[str, pd.DataFrame]]:
 def measure(name: str, data: pd.DataFrame) -> list[object]:
     fit = partial(bb.fit, data, "y", engine="bms", search="enumerate", progress=False)
     models, covariates = len(fit().models()), data.shape[1] - 1
-    repeats = 3 if covariates <= MOST_STORED else 1
-    ours = seconds(fit, repeats)
+    repeats = 5 if covariates <= MOST_STORED else 2
     in_r = r_object("data", data=data)
-    bare = seconds(partial(r_object, PLAIN.format(0), data=in_r), repeats)
+    plain = partial(r_object, PLAIN.format(0), data=in_r)
+    # R's speed drifts with the state of its heap, so the two take turns.
+    turns = [(seconds(fit, 1), seconds(plain, 1)) for _ in range(repeats)]
+    ours, bare = map(min, zip(*turns, strict=True))
     storing: float | str = "not run"
     if covariates <= MOST_STORED:
         storing = seconds(partial(r_object, PLAIN.format(models), data=in_r), 1) / ours

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -49,6 +50,7 @@ AFTER_FITTING = [
     ("fit.cma().coefficient_intervals()", None),
     ("fit.cma().tipping_points()", None),
     ("fit.cma().prediction_tipping_points(new, 0.0)", None),
+    ("fit.theta_support()", None),
     ("repr(fit.cma())", None),
     ("fit.save(folder / 'fit')", "saveRDS(b, path)"),
     ("bb.load(folder / 'fit')", "readRDS(path)"),
@@ -65,7 +67,15 @@ SEARCHING = [
     "fit.compare().inclusion()",
     "bb.BMARegressor(engine='native').fit(x, y).predict(x_new)",
     "bb.CMARegressor(engine='native').fit(x, y).predict_bounds(x_new)",
+    "bb.from_bms(folder / 'fit.rds', engine='native')",
+    "fit.to_bms()",
     "bb.read_table(folder / 'data.csv')",
+    "bb.write_table(data, folder / 'table.xlsx')",
+    "bb.price.compare_errors(y)",
+    "bb.price.maximum_likelihood(y, 't')",
+    "bb.price.fit_counts(counts, 'prep').mean()",
+    "bb.price.fit_counts(counts, 'mixture').mean()",
+    "bb.price.three_way_cv(counts, lambda *_: partial(bb.price.fit_counts, model='prep'))",
 ]
 COMMANDS = [
     "--help",
@@ -73,12 +83,14 @@ COMMANDS = [
     "fit data.csv --response y --predict new.csv --engine native",
     "predict fit new.csv",
     "report data.csv --response y --out report.html",
+    "price location data.csv --column y",
+    "price counts counts.csv --column count",
 ]
 # A child inherits its parent's peak memory, so commands start from a small process.
 LAUNCHER = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
-subprocess.run(sys.argv[1:], capture_output=True, check=True)
+subprocess.run([sys.executable, *sys.argv[1:]], capture_output=True, check=True)
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
 
@@ -93,6 +105,10 @@ def workspace(size, folder):
     data.to_csv(folder / "data.csv", index=False)
     new.to_csv(folder / "new.csv", index=False)
 
+    rng = np.random.default_rng(2027)
+    counts = rng.poisson(rng.gamma(2.0, 4.0, rows))
+    np.savetxt(folder / "counts.csv", counts, fmt="%d", header="count", comments="")
+
     def draw(plot, result):
         figure = plot(result).figure
         figure.savefig(folder / "plot.png")
@@ -100,14 +116,8 @@ def workspace(size, folder):
 
     fit = bb.fit(data, "y", engine="native")
     columns = {"x": data.iloc[:, 1:], "y": data["y"], "x_new": new.iloc[:, 1:]}
-    return {
-        "bb": bb,
-        "data": data,
-        "new": new,
-        "folder": folder,
-        "draw": draw,
-        "fit": fit,
-    } | columns
+    tools = {"bb": bb, "draw": draw, "partial": partial, "folder": folder}
+    return tools | columns | {"data": data, "new": new, "counts": counts, "fit": fit}
 
 
 def measure(code, names):
@@ -123,7 +133,7 @@ def measure(code, names):
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     once = seconds(call, 1)
-    return 1000 * min(once, seconds(call, 30 if once < 0.02 else 1)), peak
+    return 1000 * (min(once, seconds(call, 30 if once < 0.02 else 2)) if once < 1 else once), peak
 
 
 def bms_milliseconds(code, names):
@@ -154,15 +164,7 @@ def python_row(code, counterpart, spaces):
 def command_row(command, spaces):
     cells = []
     for names in spaces.values():
-        launch = [
-            sys.executable,
-            "-c",
-            LAUNCHER,
-            sys.executable,
-            "-m",
-            "bmsbridge",
-            *command.split(),
-        ]
+        launch = [sys.executable, "-c", LAUNCHER, "-m", "bmsbridge", *command.split()]
         runs = [subprocess.check_output(launch, cwd=names["folder"]).split() for _ in range(2)]
         cells.append(min(float(run[0]) for run in runs))
     return [f"`{command}`", *cells, float(runs[0][1])]
@@ -180,7 +182,9 @@ def main():
             (python_row(code, counterpart, spaces) for code, counterpart in AFTER_FITTING),
         )
         print_table(
-            "Fitting: milliseconds", header, (python_row(code, None, spaces) for code in SEARCHING)
+            "Fitting and other jobs: milliseconds",
+            header,
+            (python_row(code, None, spaces) for code in SEARCHING),
         )
         print_table(
             "The command line: seconds",

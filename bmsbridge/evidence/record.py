@@ -21,7 +21,7 @@ class ModelSample:
     included: Flags  # (draws, k); a model may repeat
     weight: Floats
     batch: Integers
-    best: Flags  # (models, k): the best distinct models found of each size, in any order
+    best: Flags  # (models, k): the best distinct models found, by size and then best first
 
 
 @dataclass(frozen=True, eq=False)

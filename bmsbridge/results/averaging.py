@@ -198,7 +198,7 @@ class Averager:
 
     def model_probabilities(self, most: int | None) -> tuple[ModelFits, Estimate]:
         """The likeliest listed models under the set's central prior, and their probabilities."""
-        models = self.search.all_models if self.by_model else self.search.ranked_models
+        models = self.search.all_models if self.by_model else self.search.leading_models(most)
         groups = self.group_of(models)
         known = _known(self.log_evidence)
         shares = np.exp(models.log_weight - known[:, groups]).clip(max=1)

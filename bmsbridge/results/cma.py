@@ -235,7 +235,7 @@ class CMA(Average):
     def best_models(self) -> pd.DataFrame:
         """The highest-probability model on each stretch of θ."""
         models, starts = best_model_ranges(
-            self._shared("best_models"), self.fit.search.ranked_models
+            self._shared("best_models"), self.fit.search.leading_models(1)
         )
         return self._stretches(starts, self._design.names_of(models.included))
 

@@ -54,6 +54,15 @@ class Search:
         models = self.all_models if sample is None else self.fitted(sample.best)
         return models.take(np.argsort(-models.log_bayes_factor, kind="stable"))
 
+    def leading_models(self, most: int | None) -> ModelFits:
+        """Listed models, among them the ``most`` likeliest under any prior on size."""
+        sample = self.evidence.sample
+        if sample is None:
+            return self.all_models
+        sizes = sample.best.sum(axis=1)
+        rank = np.arange(len(sizes)) - np.searchsorted(sizes, sizes)
+        return self.fitted(sample.best[rank < (most or len(sizes))])
+
     def fitted(self, included: Flags) -> ModelFits:
         """Those of the ``included`` models that are not singular."""
         models = fit_models(self.problem, included)

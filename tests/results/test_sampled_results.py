@@ -129,3 +129,13 @@ def test_a_sampled_fit_normalises_a_diluted_prior_as_the_exact_one_does():
     for column in ("log_marginal_likelihood", "posterior_size"):
         assert ((drawn[column] - exact[column]).abs() < 4 * drawn[f"{column}_mc_error"]).all()
     assert exact.loc[0.5, "prior_size"] < 8
+
+
+@pytest.mark.parametrize("options", [{}, {"search": "sample", "tolerance": 0.02}])
+def test_the_top_models_head_the_list_of_all_that_were_kept(options):
+    fit = bb.fit(simulated(60, 21, noise=2.0, correlation=0.5), "y", dilution=0.5, **options)
+    for theta in (0.1, 0.9):
+        bma = fit.bma(theta)
+        everything = bma.model_probabilities(None)["covariates"].tolist()
+        assert bma.model_probabilities(7)["covariates"].tolist() == everything[:7]
+        assert bma.best().covariates == everything[0]
