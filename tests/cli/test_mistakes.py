@@ -175,11 +175,8 @@ def test_a_closed_pipe_is_silent(data):
 
 def test_ctrl_c_is_silent(data):
     os.mkfifo("slow.csv")
-    with subprocess.Popen(
-        [*COMMAND, "fit", "slow.csv", "--response", "y"],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    command = [*COMMAND, "fit", "slow.csv", "--response", "y"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         with Path("slow.csv").open("wb"):  # returns once the command is reading
             process.send_signal(signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == (b"", 130)
