@@ -20,8 +20,13 @@ from benchmarks.timing import print_table, seconds
 from tests.live_bms import r_object
 from tests.oracles import simulated
 
-# Rows, covariates and rows to predict.
-SIZES = {"small": (38, 11, 10), "typical": (900, 32, 100), "large": (9000, 32, 1000)}
+# Rows, covariates and rows to predict. At 20 covariates the complete list of models is longest.
+SIZES = {
+    "small": (38, 11, 10),
+    "middle": (60, 20, 100),
+    "typical": (900, 32, 100),
+    "large": (9000, 32, 1000),
+}
 
 # Python code, and BMS's counterpart.
 AFTER_FITTING = [
@@ -151,23 +156,25 @@ def bms_milliseconds(code, names):
 
 
 def python_row(code, counterpart, spaces):
-    cells = []
+    cells, peaks = [], []
     for names in spaces.values():
         milliseconds, peak = measure(code, names)
+        peaks.append(peak)
         ratio = ""
         if counterpart:
             ratio = f" ({float(f'{bms_milliseconds(counterpart, names) / milliseconds:.2g}'):,g}×)"
         cells.append(f"{milliseconds:,.{0 if milliseconds >= 10 else 2}f}{ratio}")
-    return [f"`{code}`", *cells, peak]
+    return [f"`{code}`", *cells, max(peaks)]
 
 
 def command_row(command, spaces):
-    cells = []
+    cells, peaks = [], []
     for names in spaces.values():
         launch = [sys.executable, "-c", LAUNCHER, "-m", "bmsbridge", *command.split()]
         runs = [subprocess.check_output(launch, cwd=names["folder"]).split() for _ in range(2)]
         cells.append(min(float(run[0]) for run in runs))
-    return [f"`{command}`", *cells, float(runs[0][1])]
+        peaks.append(float(runs[-1][1]))
+    return [f"`{command}`", *cells, max(peaks)]
 
 
 def main():
@@ -175,7 +182,7 @@ def main():
     r_object("pdf(NULL)")  # BMS's density() would otherwise write Rplots.pdf
     with tempfile.TemporaryDirectory() as scratch:
         spaces = {size: workspace(size, Path(scratch, size)) for size in SIZES}
-        header = ["call", *SIZES, "peak MB, large"]
+        header = ["call", *SIZES, "peak MB"]
         print_table(
             "After fitting: milliseconds (times faster than BMS)",
             header,

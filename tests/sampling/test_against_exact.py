@@ -112,7 +112,30 @@ PROBLEMS = {
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_table_agrees_with_the_complete_list(name):
     problem = PROBLEMS[name]()
-    assert_agrees(problem, sample_models(problem, RunOptions(tolerance=0.005)), 0.02)
+    # At the cap a rare group has no legal model to join, so only more draws can find it.
+    tolerance = 0.001 if name == "groups at the cap" else 0.005
+    assert_agrees(problem, sample_models(problem, RunOptions(tolerance=tolerance)), 0.02)
+
+
+@pytest.mark.parametrize("g", ["UIP", "hyper=3"])
+@pytest.mark.parametrize("gap", [1, 1e-7], ids=["distinct", "nearly equal columns in a group"])
+def test_terms_too_rare_to_be_drawn_get_their_coefficients_given_inclusion(g, gap):
+    x, y = data(3000, 16)
+    x[:, 15] = x[:, 14] + gap * x[:, 15]
+    problem = problem_of(x, y, g, always=1, widths=[1] * 8 + [3, 4])
+    term_of_column = np.repeat(np.arange(10), problem.space.term_widths)
+
+    def given_inclusion(table):
+        inclusion, mean, square, _ = np.split(by_theta(table), [10, 26, 42], axis=1)
+        chance = inclusion[:, term_of_column]
+        return chance, mean[:, 1:] / chance, square[:, 1:] / chance
+
+    evidence = sample_models(problem, RunOptions())
+    _, found_mean, found_square = given_inclusion(evidence.table)
+    chance, mean, square = given_inclusion(exact_table(problem))
+    assert chance.min() * evidence.sampling.draws < 0.1
+    assert (np.abs(found_mean - mean) < 0.15 * np.sqrt(square - mean**2)).all()
+    np.testing.assert_allclose(found_square, square, rtol=0.2)
 
 
 @pytest.mark.parametrize("name", ["heredity", "groups at the cap", "dependent columns", "dilution"])
@@ -140,6 +163,7 @@ def test_two_errors_cover_the_exact_value_about_95_times_in_100():
         misses <= 2 * errors for misses, errors in (misses_and_errors(r, exact) for r in runs)
     ]
     assert 0.9 < np.mean(covered) < 0.98
+    assert np.mean(covered, axis=(0, 2)).min() > 0.85  # at each θ, the extreme ones too
 
 
 def test_chains_led_through_the_sizes_are_as_accurate(monkeypatch):

@@ -46,7 +46,8 @@ def log_effort(log_evidence: Floats, log_odds: Floats, weights: Floats, anchor: 
     """The log of the share of draws that each size should get, up to a constant.
 
     ``weights``, at most one, say how many draws each λ needs. Every size from ``anchor`` up gets
-    some draws, so that no mode goes unseen and chains can pass between modes. Smaller sizes
+    some draws, so that no mode goes unseen and chains can pass between modes. So does the size
+    below the least mode, whose rare models are one added term away from there. Smaller sizes
     lack terms that the data demand: chains get stuck there, and no θ near the range cares.
     """
     sizes = np.arange(len(log_evidence))
@@ -57,7 +58,7 @@ def log_effort(log_evidence: Floats, log_odds: Floats, weights: Floats, anchor: 
     between = slice(modes.min(), modes.max() + 1)
     effort[between] = np.maximum(effort[between], usual / 2)
     tilted = log_evidence + (log_odds[0] - _SPARE_LOG_ODDS) * sizes
-    lowest = min(int(tilted.argmax()), anchor)
+    lowest = min(int(tilted.argmax()), anchor, modes.min() - 1)
     fading = np.where(sizes < lowest, np.minimum(tilted - tilted[lowest], 0), 0)
     return np.maximum(log(effort), np.log(_SPARE_EFFORT * usual) + fading)
 

@@ -161,7 +161,7 @@ class Ensemble:
         return (self._pool(self._total - tally.sums)[0] for tally in self.tallies)
 
     def _pool(self, sums: Floats) -> tuple[SizeTable, Floats]:
-        return pool(sums, self.guide, self.log_evidence, self._total, self.space.n_terms)
+        return pool(sums, self.guide, self.log_evidence, self._total, self.target.starts)
 
     def finish(self) -> tuple[ModelSample, tuple[SizeTable, ...]]:
         """The sample and the replicates, which take the place of the chains in memory."""

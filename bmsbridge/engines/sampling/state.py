@@ -69,6 +69,7 @@ class Chain(NamedTuple):
     # The lower triangle of the Gram matrix of [X, y], swept on the present columns.
     tableau: Floats
     peak: Floats  # (p + 1,): the largest that each diagonal entry has been
+    entering: Floats  # (2, p): slopes and inverse Gram diagonal, from `fit_entering`
     vector: Floats
     order: Integers
     scratch: Floats
@@ -126,6 +127,7 @@ def empty_chain(space: ModelSpace, rng: np.random.Generator) -> Chain:
         np.arange(side - 1) < space.n_always,
         np.zeros((side, padded)),
         np.zeros(side),
+        np.zeros((2, side)),
         np.zeros(padded),
         np.zeros(side, dtype=np.int64),
         np.empty((side, side)),

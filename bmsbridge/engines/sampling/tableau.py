@@ -192,6 +192,60 @@ def _fit_after(target: Target, chain: Chain, first: int, second: int) -> tuple[f
     return residual, log_determinant
 
 
+@inner_kernel(forceinline=True)
+def fit_entering(target: Target, chain: Chain, term: int) -> float:
+    """Fill ``chain.entering`` for the columns of a term that can be added; return the residual."""
+    column, last = target.starts[term], len(chain.present)
+    if target.starts[term + 1] > column + 1:
+        return _fit_entering_group(target, chain, term)
+    inverse, product = 1 / chain.tableau[column, column], chain.tableau[last, column]
+    chain.entering[0, column], chain.entering[1, column] = product * inverse, inverse
+    return chain.tableau[last, last] - product**2 * inverse
+
+
+@inner_kernel
+def _fit_entering_group(target: Target, chain: Chain, term: int) -> float:
+    """Gauss-Jordan on the group's block, or a full fit where its columns are too alike for that."""
+    block, tableau, entering = chain.scratch, chain.tableau, chain.entering
+    start, last = target.starts[term], len(chain.present)
+    width = target.starts[term + 1] - start
+    for i in range(width):
+        for j in range(i + 1):
+            block[i, j] = block[j, i] = tableau[start + i, start + j]
+        block[width, i] = block[i, width] = tableau[last, start + i]
+    block[width, width] = tableau[last, last]
+    chain.now[0].work += 20 + width**3
+    for i in range(width):
+        if not block[i, i] > chain.now[0].drift / _ALLOWED_ERROR * chain.peak[start + i]:
+            return _refit_entering(target, chain, term)
+        inverse = 1 / block[i, i]
+        for row in range(width + 1):
+            if row != i:
+                share = block[row, i] * inverse
+                block[row, i] = 0.0
+                for j in range(width + 1):
+                    block[row, j] -= share * (block[i, j] if j != i else 1.0)
+        block[i, i] = 1.0
+        for j in range(width + 1):
+            block[i, j] *= inverse
+    for i in range(width):
+        entering[0, start + i], entering[1, start + i] = block[i, width], block[i, i]
+    return block[width, width]
+
+
+@inner_kernel
+def _refit_entering(target: Target, chain: Chain, term: int) -> float:
+    work, order, entering = chain.scratch, chain.order, chain.entering
+    _toggle(target, chain, term, term)
+    count, residual, _ = solve_model(target.factor, chain.present, order, work)
+    _toggle(target, chain, term, term)
+    for i in range(count):
+        entering[0, order[i]], entering[1, order[i]] = work[count, i], 0.0
+        for row in range(i, count):
+            entering[1, order[i]] += work[row, i] ** 2
+    return residual
+
+
 @inner_kernel
 def _toggle(target: Target, chain: Chain, first: int, second: int) -> None:
     for column in range(target.starts[first], target.starts[first + 1]):
