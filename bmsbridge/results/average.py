@@ -18,6 +18,7 @@ from bmsbridge.files.names import match_name
 from bmsbridge.results.averaging import Averager, Estimate, Quantities
 from bmsbridge.results.frames import Columns, error_columns, labelled, one_row, row_values
 from bmsbridge.results.mixture import Components, Mixture
+from bmsbridge.results.rare_terms import RARE_INCLUSION, for_conditioning
 from bmsbridge.results.summary import Printable
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 KINDS = ("observation", "mean")
 _GRID_POINTS = 201
+_Measure = Callable[[Mixture, Integers], Estimate]
 
 
 class Average(Printable, ABC):
@@ -127,17 +129,28 @@ class Average(Printable, ABC):
     def _components(self) -> Components:
         return Components(self._averager)
 
-    def _of_coefficients(self, measure: Callable[[Mixture, np.ndarray], Estimate]) -> Estimate:
+    def _of_coefficients(
+        self, components: Components, positions: Integers, measure: _Measure
+    ) -> Estimate:
         """Apply ``measure`` to the coefficients' distributions and their positions, in parts."""
-        positions, at_once = self._design.column_positions, self._components.targets_at_once
-        unit = np.eye(len(positions))
+        unit, at_once = np.eye(self._design.space.n_columns), components.targets_at_once
         parts = [positions[start : start + at_once] for start in range(0, len(positions), at_once)]
         return Estimate.joined(
-            [
-                measure(Mixture(self._components, unit[part], np.zeros(len(part))), part)
-                for part in parts
-            ]
+            [measure(Mixture(components, unit[part], np.zeros(len(part))), part) for part in parts]
         )
+
+    @cached_property
+    def _rare_terms(self) -> list[int | None]:
+        """For each column, its term's number in the model space if a sample seldom has it."""
+        design = self._design
+        sampled = self._averager.search.evidence.sample is not None
+        rare = sampled & (self._inclusion.value[0] < RARE_INCLUSION)
+        number = np.argsort(design.term_order) - design.n_always_terms
+        return [int(number[term]) if rare[term] else None for term in design.term_of_column]
+
+    def _components_given(self, rare_term: int | None) -> Components:
+        averager = for_conditioning(self._averager, rare_term)
+        return self._components if averager is self._averager else Components(averager)
 
     def coefficient_intervals(
         self, level: float = 0.95, *, standardized: bool = False
@@ -148,23 +161,33 @@ class Average(Printable, ABC):
         """
         level = _level(level)
         units = self._design.coefficient_units(standardized)
-        estimate = self._of_coefficients(lambda mixture, _: mixture.interval(level))
+        estimate = self._of_coefficients(
+            self._components, self._design.column_positions, lambda one, _: one.interval(level)
+        )
         columns = self._interval_columns(estimate.mapped(lambda ends: ends * units))
         return labelled(columns, self._design.column_index)
 
     def sign_probability(self, *, conditional: bool = False) -> pd.DataFrame:
         """Each coefficient's chance of being positive; if ``conditional``, given inclusion."""
-        averager = self._averager
+        positions = self._design.column_positions
 
-        def positive(mixture: Mixture, positions: np.ndarray) -> Estimate:
-            above = mixture.exceedance(np.zeros(len(positions)))
+        def positive(mixture: Mixture, part: Integers) -> Estimate:
+            averager, above = mixture.averager, mixture.positive()
             if not conditional:
                 return averager.estimate(above)
-            return averager.conditional(
-                above, averager.listed(self._components.present[:, positions])
-            )
+            return averager.conditional(above, averager.listed(mixture.components.present[:, part]))
 
-        columns = self._columns(self._of_coefficients(positive).mapped(_probability), "probability")
+        if conditional:
+            terms = np.array(self._rare_terms, dtype=object)
+            groups = {term: np.flatnonzero(terms == term) for term in terms}
+            parts = [
+                self._of_coefficients(self._components_given(term), positions[group], positive)
+                for term, group in groups.items()
+            ]
+            estimate = Estimate.joined(parts).take(np.argsort(np.concatenate([*groups.values()])))
+        else:
+            estimate = self._of_coefficients(self._components, positions, positive)
+        columns = self._columns(estimate.mapped(_probability), "probability")
         return labelled(columns, self._design.column_index)
 
     def coefficient_density(self, covariate: Hashable, at: ArrayLike | None = None) -> pd.DataFrame:
@@ -172,14 +195,15 @@ class Average(Printable, ABC):
 
         ``at`` defaults to a grid that covers it. Under CMA the bounds hold point by point.
         """
-        design, averager = self._design, self._averager
+        design = self._design
         column = design.covariates.columns.index(
             tables.find(covariate, design.column_index, "covariate")
         )
         position, unit = design.column_positions[column], design.coefficient_units()[column]
+        components = self._components_given(self._rare_terms[column])
         if at is None:
-            models = averager.models
-            weight = models.share * averager.middle[models.group]
+            models = components.averager.models
+            weight = models.share * self._averager.middle[models.group]
             mean, variance = models.fits.mean[:, position], models.fits.variance[:, position]
             weight = weight * (variance > 0)
             if not weight.any():
@@ -187,15 +211,13 @@ class Average(Printable, ABC):
             centre = np.average(mean, weights=weight)
             spread = np.sqrt(np.average((mean - centre) ** 2 + variance, weights=weight))
             at = unit * (centre + spread * np.linspace(-5, 5, _GRID_POINTS))
-        return self._density(np.eye(design.space.n_columns)[position], 0.0, at, 0.0, unit)
+        target = np.eye(design.space.n_columns)[[position]]
+        return self._density(Mixture(components, target, np.zeros(1)), at, 0.0, unit)
 
-    def _density(
-        self, target: Floats, noise: float, at: ArrayLike, offset: float, unit: float
-    ) -> pd.DataFrame:
+    def _density(self, mixture: Mixture, at: ArrayLike, offset: float, unit: float) -> pd.DataFrame:
         points = np.asarray(at, dtype=float).ravel()
         if not (len(points) and np.isfinite(points).all()):
             raise ValueError("at must hold one or more finite numbers.")
-        mixture = Mixture(self._components, target[None], np.array([noise]))
         estimate = mixture.density((points - offset) / unit).mapped(lambda values: values / unit)
         return labelled(self._columns(estimate, "density"), pd.Index(points, name="value"))
 
@@ -310,12 +332,12 @@ class Average(Printable, ABC):
         frame = self._design.matched(new)
         if len(frame) != 1:
             raise ValueError(f"A density is for one row, but new has {len(frame)}. Select one.")
+        rows, length = next(self._design.rows(frame)), self._design.response_length
+        mixture = Mixture(self._components, rows.scaled, self._noise(rows, kind))
         if at is None:
-            ends = self.predict_interval(frame, 0.999, kind=kind)
-            at = np.linspace(ends["lower"].iloc[0], ends["upper"].iloc[0], _GRID_POINTS)
-        rows = next(self._design.rows(frame))
-        noise, length = self._noise(rows, kind)[0], self._design.response_length
-        return self._density(rows.scaled[0], noise, at, rows.offset[0], length)
+            low, high = rows.offset[0] + length * mixture.interval(0.999).value[:, 0]
+            at = np.linspace(low, high, _GRID_POINTS)
+        return self._density(mixture, at, rows.offset[0], length)
 
 
 def _level(level: float) -> float:

@@ -128,6 +128,12 @@ class Averager:
             fits, share, group = fits.take(kept), share[kept], group[kept]
         return WeightedModels(fits, share, group, np.zeros_like(group), 1)
 
+    @cached_property
+    def fewer_draws(self) -> WeightedModels:
+        """About a quarter of a sample's `models`, for work that is repeated for each term."""
+        assert self.search.evidence.sample is not None
+        return _drawn(self.search, self.search.evidence.sample, self.ceilings / 4)
+
     def listed(self, by_model: np.ndarray) -> Quantities:
         """Quantities given by a row for each of `models`."""
         return self.from_cells(self._cell_sums(by_model))

@@ -54,18 +54,23 @@ class Mixture:
         )  # fmt: skip
         self.has_point_mass = noise == 0
 
-    def _at(self, x: Floats) -> tuple[Quantities, Quantities]:
-        parts = self.components
+    def _at(self, x: Floats, *, mirrored: bool = False) -> tuple[Quantities, Quantities]:
+        """The distribution function and density of each target, or of its negative."""
+        parts, location = self.components, -self.location if mirrored else self.location
         cdf, density = np.zeros((2, self.averager.cell_shares.size, len(x)))
         table = student.cdf_table(parts.dof)
         student.add_distributions(
-            self.location, self.scale, parts.weight, parts.cell, np.array(x), table, cdf, density
+            location, self.scale, parts.weight, parts.cell, np.array(x), table, cdf, density
         )
         return self.averager.from_cells(cdf), self.averager.from_cells(density)
 
     def exceedance(self, x: Floats) -> Quantities:
         cdf, _ = self._at(x)
         return Quantities(cdf.log_evidence, (1 - cdf.values).clip(0, 1))
+
+    def positive(self) -> Quantities:
+        """`exceedance` at zero, which keeps its digits beside a point mass of nearly one."""
+        return self._at(np.full(self.location.shape[1], _JUST_BELOW_ZERO), mirrored=True)[0]
 
     def density(self, x: Floats) -> Estimate:
         """Of a single target's continuous part, at many points; accurate relative to its peak."""
