@@ -21,6 +21,8 @@ from bmsbridge.results.search import Search
 
 # Models left out of distributions hold less than this probability together, under any prior.
 _NEGLIGIBLE_MASS = 1e-10
+_UNDERFLOW = 1e-250
+_WORTH_PRUNING = 0.7  # copying more of the list than this costs more than it saves
 _LIKELY_SIZE = 0.15  # a size that can have this probability keeps all its draws
 
 
@@ -99,7 +101,7 @@ class Averager:
     @cached_property
     def unpruned(self) -> "Averager":
         """For results that an improbable model can dominate, such as an outlier's density."""
-        return Averager(self.search, self.priors, negligible=1e-250)
+        return Averager(self.search, self.priors, negligible=_UNDERFLOW)
 
     @cached_property
     def ceilings(self) -> Floats:
@@ -123,8 +125,9 @@ class Averager:
         fits = self.search.all_models
         group = self.group_of(fits)
         share = np.exp(fits.log_weight - log_evidence[group])
-        kept = share * self.ceilings[group] > self._negligible / len(fits)
-        if not kept.all():
+        most = share * self.ceilings[group]
+        kept = most > self._negligible / len(fits)
+        if kept.mean() < _WORTH_PRUNING or most.min() < _UNDERFLOW:
             fits, share, group = fits.take(kept), share[kept], group[kept]
         return WeightedModels(fits, share, group, np.zeros_like(group), 1)
 

@@ -12,6 +12,7 @@ from bmsbridge.arrays import Floats, log
 from bmsbridge.priors import shrinkage
 from bmsbridge.results import student
 from bmsbridge.results.averaging import Averager, Estimate, Quantities
+from bmsbridge.threads import in_parts
 
 _PAIRS_AT_ONCE = 2**21
 _JUST_BELOW_ZERO = -1e-290
@@ -47,21 +48,40 @@ class Mixture:
     def __init__(self, components: Components, targets: Floats, noise: Floats) -> None:
         self.components, self.averager = components, components.averager
         self.location, self.scale = np.empty((2, len(components.weight), len(targets)))
-        student.locations_and_scales(
-            components.space.factor, components.present, components.shrinkage,
-            components.squared_scale, np.array(targets.T, order="C"), np.array(noise),
-            self.location, self.scale,
-        )  # fmt: skip
+        self._n_jobs = self.averager.search.request.options.n_jobs
+        nodes, columns = components.shrinkage.shape[1], np.array(targets.T, order="C")
+
+        def locate(models: slice) -> None:
+            rows = slice(nodes * models.start, nodes * models.stop)
+            student.locations_and_scales(
+                components.space.factor, components.present[models], components.shrinkage[models],
+                components.squared_scale[models], columns, np.array(noise),
+                self.location[rows], self.scale[rows],
+            )  # fmt: skip
+
+        in_parts(locate, len(components.present), self._n_jobs)
         self.has_point_mass = noise == 0
 
     def _at(self, x: Floats, *, mirrored: bool = False) -> tuple[Quantities, Quantities]:
         """The distribution function and density of each target, or of its negative."""
-        parts, location = self.components, -self.location if mirrored else self.location
-        cdf, density = np.zeros((2, self.averager.cell_shares.size, len(x)))
+        parts, cells = self.components, self.averager.cell_shares.size
         table = student.cdf_table(parts.dof)
-        student.add_distributions(
-            location, self.scale, parts.weight, parts.cell, np.array(x), table, cdf, density
-        )
+        sums = np.zeros((2, cells, len(x)))
+
+        def add(rows: slice) -> tuple[slice, Floats]:
+            cell = parts.cell[rows]
+            first, last = cell.min(), cell.max()
+            location = -self.location[rows] if mirrored else self.location[rows]
+            own = np.zeros((2, last + 1 - first, len(x)))
+            student.add_distributions(
+                location, self.scale[rows], parts.weight[rows], cell - first, np.array(x), table,
+                own[0], own[1],
+            )  # fmt: skip
+            return slice(first, last + 1), own
+
+        for span, own in in_parts(add, len(parts.weight), self._n_jobs):
+            sums[:, span] += own
+        cdf, density = sums
         return self.averager.from_cells(cdf), self.averager.from_cells(density)
 
     def exceedance(self, x: Floats) -> Quantities:
@@ -79,14 +99,21 @@ class Mixture:
     def log_density(self, x: Floats) -> Estimate:
         """Accurate in the tails too. There must be noise."""
         parts = self.components
-        logs = np.square((x - self.location) / self.scale) / parts.dof
-        np.log1p(logs, out=logs)
-        logs *= -(parts.dof + 1) / 2
-        logs -= np.log(self.scale)
-        # Scaled so that the component which can add most to a density adds about one.
         most = log(parts.weight * self.averager.ceilings[parts.group])
-        peak = (logs + most[:, None]).max(axis=0)
-        densities = np.exp((logs - peak).clip(max=690), out=logs)
+        densities = np.empty_like(self.location)
+
+        def take_logs(rows: slice) -> Floats:
+            scale = self.scale[rows]
+            logs = np.log1p(np.square((x - self.location[rows]) / scale) / parts.dof)
+            densities[rows] = -(parts.dof + 1) / 2 * logs - np.log(scale)
+            return (densities[rows] + most[rows, None]).max(axis=0)
+
+        def undo_logs(rows: slice) -> None:
+            np.exp((densities[rows] - peak).clip(max=690), out=densities[rows])
+
+        # Scaled so that the component which can add most to a density adds about one.
+        peak = np.max(in_parts(take_logs, len(most), self._n_jobs), axis=0)
+        in_parts(undo_logs, len(most), self._n_jobs)
         by_model = np.einsum(
             "mn,mnq->mq", parts.chance, densities.reshape(*parts.chance.shape, len(x))
         )
@@ -103,7 +130,12 @@ class Mixture:
 
     @cached_property
     def _extent(self) -> tuple[Floats, Floats, Floats]:
-        return self.location.min(axis=0), self.location.max(axis=0), self.scale.max(axis=0)
+        def extremes(rows: slice) -> tuple[Floats, Floats, Floats]:
+            location = self.location[rows]
+            return -location.min(axis=0), location.max(axis=0), self.scale[rows].max(axis=0)
+
+        below, most, widest = np.max(in_parts(extremes, len(self.scale), self._n_jobs), axis=0)
+        return -below, most, widest
 
     def _quantile(self, probability: float, side: int) -> Estimate:
         """Where the lower (``side`` 0) or upper (−1) distribution function is ``probability``."""

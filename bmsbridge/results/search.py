@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bmsbridge import checks
+from bmsbridge import checks, threads
 from bmsbridge.arrays import Flags, Floats, log_sums, logit, normalised
 from bmsbridge.engines.choice import Request, run
+from bmsbridge.engines.enumeration import best_models
+from bmsbridge.engines.enumeration.picks import BEST_MODELS
 from bmsbridge.evidence.models import ModelFits, fit_models
 from bmsbridge.evidence.problem import Problem
 from bmsbridge.evidence.record import Evidence
@@ -22,6 +24,7 @@ from bmsbridge.priors.g import NO_DATA
 _UNSUPPORTED_MASS = 0.01
 _ENOUGH_DRAWS = 50
 _PRIOR_TOLERANCE = 0.01  # for sampling the prior alone, of which only the sizes' totals are used
+_QUICKLY_LISTED = 2**13
 _GRID_POINTS = 197  # steps of 0.005 from 0.01 to 0.99
 
 
@@ -56,16 +59,30 @@ class Search:
 
     def leading_models(self, most: int | None) -> ModelFits:
         """Listed models, among them the ``most`` likeliest under any prior on size."""
-        sample = self.evidence.sample
-        if sample is None:
+        evidence = self.evidence
+        long_list = evidence.models is None and self.problem.space.model_count > _QUICKLY_LISTED
+        if evidence.sample is None and not (long_list and most and most <= BEST_MODELS):
             return self.all_models
-        sizes = sample.best.sum(axis=1)
+        sizes = self._best.sum(axis=1)
         rank = np.arange(len(sizes)) - np.searchsorted(sizes, sizes)
-        return self.fitted(sample.best[rank < (most or len(sizes))])
+        return self.fitted(self._best[rank < (most or len(sizes))])
+
+    @cached_property
+    def _best(self) -> Flags:
+        sample = self.evidence.sample
+        return sample.best if sample else best_models(self.problem, self.request.options.n_jobs)
 
     def fitted(self, included: Flags) -> ModelFits:
         """Those of the ``included`` models that are not singular."""
-        models = fit_models(self.problem, included)
+        if len(included) <= threads.PART:
+            models = fit_models(self.problem, included)
+        else:
+            models = fit_models(self.problem, included[:1]).blank(len(included))
+            threads.in_parts(
+                lambda part: models.put(part, fit_models(self.problem, included[part])),
+                len(included),
+                self.request.options.n_jobs,
+            )
         possible = np.isfinite(models.log_prior_weight)
         return models if possible.all() else models.take(possible)
 

@@ -21,19 +21,24 @@ _WELL_CONDITIONED = 1e-8
 _WORST_SLOWDOWN = 1000
 
 
-def make_job(problem: Problem, plan: Plan, seed: int) -> tuple[Job, Plan, Integers]:
-    """The job, its final plan, and the problem's term at each place in the job's order."""
-    space = problem.space
+def make_job(
+    problem: Problem, plan: Plan, seed: int, *, ranking: bool = False
+) -> tuple[Job, Plan, Integers]:
+    """The job, its final plan, and the problem's term at each place in the job's order.
+
+    With ``ranking`` it finds the best models of each size, even those of negligible weight.
+    """
+    space, picking = problem.space, ranking or not problem.space.listable
     order, sizes, plain = np.arange(space.n_terms), largest_size(space) + 1, False
     floor, cutoff = np.full(sizes, -np.inf), np.full(sizes, np.inf)
-    if plan.core_seconds > _WORTH_PRUNING_SECONDS or not space.listable:
+    if plan.core_seconds > _WORTH_PRUNING_SECONDS or picking:
         entered, floor = pruning.forward_selection(problem)
-        cutoff = pruning.residual_cutoffs(problem, floor)
+        cutoff = cutoff if ranking else pruning.residual_cutoffs(problem, floor)
         order = pruning.decision_order(space, entered, plan.suffix)
         problem = dataclasses.replace(problem, space=pruning.reordered(space, order))
-        plan, plain = make_plan(problem), _is_plain(problem, floor)
+        plan, plain = make_plan(problem), not ranking and _is_plain(problem, floor)
     rules = rules_of(problem.space, plain, np.where(floor > -np.inf, floor, 0.0), cutoff)
-    sample_seed = None if space.listable else int(seed)
+    sample_seed = int(seed) if picking else None
     return (
         Job(problem.space, problem.shrinkage, rules, plan.suffix, floor, sample_seed),
         plan,

@@ -54,6 +54,14 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
     return _evidence(space, problem.g, order, run_job(job, plan, options, checkpoint))
 
 
+def best_models(problem: Problem, n_jobs: int) -> Flags:
+    """`ModelSample.best` for a listable space, far sooner than by listing it."""
+    job, plan, order = make_job(problem, make_plan(problem), 0, ranking=True)
+    sample = _sample(run_job(job, plan, RunOptions(n_jobs=n_jobs, progress=False), None), order)
+    assert sample is not None
+    return sample.best
+
+
 def _refuse_if_too_long(space: ModelSpace, seconds: float, n_jobs: int) -> None:
     if seconds <= _DAY:
         return

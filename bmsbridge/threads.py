@@ -1,0 +1,18 @@
+"""Work on a long list of models, spread over the cores."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+PART = 2**15
+
+
+def in_parts(job: Callable[[slice], T], count: int, n_jobs: int) -> list[T]:
+    """``job`` of each part of ``range(count)``. The parts, and so any sums, ignore ``n_jobs``."""
+    if count <= PART:
+        return [job(slice(0, count))]
+    from joblib.parallel import ThreadingBackend
+
+    with ThreadPoolExecutor(ThreadingBackend().effective_n_jobs(n_jobs)) as pool:
+        return list(pool.map(job, [slice(start, start + PART) for start in range(0, count, PART)]))
