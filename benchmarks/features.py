@@ -14,6 +14,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from rpy2.rinterface_lib.embedded import RRuntimeError
 
 import bmsbridge as bb
 from benchmarks.timing import print_table, seconds
@@ -53,6 +54,7 @@ AFTER_FITTING = [
     ("fit.cma().predict_interval(new)", None),
     ("fit.cma().exceedance(new, 0.0)", None),
     ("fit.cma().coefficient_intervals()", None),
+    ("fit.cma().sign_probability(conditional=True)", None),
     ("fit.cma().tipping_points()", None),
     ("fit.cma().prediction_tipping_points(new, 0.0)", None),
     ("fit.theta_support()", None),
@@ -155,14 +157,20 @@ def bms_milliseconds(code, names):
     return 1000 * (seconds(call, 10 if once < 0.1 else 2) if once < 1 else once)
 
 
+def times_faster(milliseconds, counterpart, names):
+    try:
+        ratio = bms_milliseconds(counterpart, names) / milliseconds
+    except RRuntimeError:  # its quantiles of a density fail after some of its chains
+        return "BMS fails"
+    return f"{float(f'{ratio:.2g}'):,g}×"
+
+
 def python_row(code, counterpart, spaces):
     cells, peaks = [], []
     for names in spaces.values():
         milliseconds, peak = measure(code, names)
         peaks.append(peak)
-        ratio = ""
-        if counterpart:
-            ratio = f" ({float(f'{bms_milliseconds(counterpart, names) / milliseconds:.2g}'):,g}×)"
+        ratio = f" ({times_faster(milliseconds, counterpart, names)})" if counterpart else ""
         cells.append(f"{milliseconds:,.{0 if milliseconds >= 10 else 2}f}{ratio}")
     return [f"`{code}`", *cells, max(peaks)]
 

@@ -15,3 +15,6 @@ for g in ("UIP", "hyper"):
         fit.bma().covariance()
     fit = bb.fit(data, "mpg", g=g, engine="native")
     fit.cma(theta=dict.fromkeys(fit.covariates, (0.2, 0.8))).predict(data)
+
+for model in ("prep", "mixture"):
+    bb.price.fit_counts(data["carb"], model).mean()
