@@ -133,9 +133,13 @@ def test_terms_too_rare_to_be_drawn_get_their_coefficients_given_inclusion(g, ga
     evidence = sample_models(problem, RunOptions())
     _, found_mean, found_square = given_inclusion(evidence.table)
     chance, mean, square = given_inclusion(exact_table(problem))
+    misses, rare = np.abs(found_mean - mean), chance < 1e-4
     assert chance.min() * evidence.sampling.draws < 0.1
-    assert (np.abs(found_mean - mean) < 0.15 * np.sqrt(square - mean**2)).all()
-    np.testing.assert_allclose(found_square, square, rtol=0.2)
+    assert (misses < 0.01 * np.sqrt(square - mean**2))[rare].all()
+    np.testing.assert_allclose(found_square[rare], square[rare], rtol=0.01)
+    # The other terms have their own draws, and the errors that come with those.
+    replicates = np.array([given_inclusion(one)[1] for one in evidence.sampling.replicates])
+    assert np.mean((misses <= 3 * jackknife_error(replicates))[~rare]) > 0.8
 
 
 @pytest.mark.parametrize("name", ["heredity", "groups at the cap", "dependent columns", "dilution"])
