@@ -71,6 +71,17 @@ def solve_model(factor: Floats, present: Flags, order: np.ndarray, work: Floats)
     return count, residual, log_determinant
 
 
+@kernel(inline="always")
+def unpack_model(
+    count: int, order: np.ndarray, work: Floats, coefficients: Floats, inverse_diagonal: Floats
+) -> None:
+    """Write what `solve_model` found to the places of the model's columns."""
+    for i in range(count):
+        coefficients[order[i]], inverse_diagonal[order[i]] = work[count, i], 0.0
+        for row in range(i + 1):
+            inverse_diagonal[order[row]] += work[i, row] ** 2
+
+
 @kernel
 def _solve_models(factor: Floats, present: Flags) -> tuple:
     models, columns = present.shape
@@ -81,10 +92,7 @@ def _solve_models(factor: Floats, present: Flags) -> tuple:
         count, residual[model], log_determinant[model] = solve_model(
             factor, present[model], order, work
         )
-        for i in range(count):
-            coefficients[model, order[i]] = work[count, i]
-            for row in range(i + 1):
-                inverse_diagonal[model, order[row]] += work[i, row] ** 2
+        unpack_model(count, order, work, coefficients[model], inverse_diagonal[model])
     return residual, log_determinant, coefficients, inverse_diagonal
 
 

@@ -18,7 +18,7 @@ from bmsbridge.files.names import match_name
 from bmsbridge.results.averaging import Averager, Estimate, Quantities
 from bmsbridge.results.frames import Columns, error_columns, labelled, one_row, row_values
 from bmsbridge.results.mixture import Components, Mixture
-from bmsbridge.results.rare_terms import RARE_INCLUSION, for_conditioning
+from bmsbridge.results.rare_terms import RARE_INCLUSION, with_term
 from bmsbridge.results.summary import Printable
 
 if TYPE_CHECKING:
@@ -129,6 +129,10 @@ class Average(Printable, ABC):
     def _components(self) -> Components:
         return Components(self._averager)
 
+    @cached_property
+    def _unpruned_components(self) -> Components:
+        return Components(self._averager.unpruned)
+
     def _of_coefficients(
         self, components: Components, positions: Integers, measure: _Measure
     ) -> Estimate:
@@ -143,14 +147,16 @@ class Average(Printable, ABC):
     def _rare_terms(self) -> list[int | None]:
         """For each column, its term's number in the model space if a sample seldom has it."""
         design = self._design
-        sampled = self._averager.search.evidence.sample is not None
+        sampled = self._averager.sample is not None
         rare = sampled & (self._inclusion.value[0] < RARE_INCLUSION)
         number = np.argsort(design.term_order) - design.n_always_terms
         return [int(number[term]) if rare[term] else None for term in design.term_of_column]
 
     def _components_given(self, rare_term: int | None) -> Components:
-        averager = for_conditioning(self._averager, rare_term)
-        return self._components if averager is self._averager else Components(averager)
+        """Components that stay accurate given that a term is in, however seldom it is."""
+        if rare_term is not None:
+            return Components(with_term(self._averager, rare_term))
+        return self._unpruned_components if self._averager.sample is None else self._components
 
     def coefficient_intervals(
         self, level: float = 0.95, *, standardized: bool = False
@@ -172,7 +178,7 @@ class Average(Printable, ABC):
         positions = self._design.column_positions
 
         def positive(mixture: Mixture, part: Integers) -> Estimate:
-            averager, above = mixture.averager, mixture.positive()
+            averager, above = mixture.averager, mixture.exceedance(np.zeros(len(part)))
             if not conditional:
                 return averager.estimate(above)
             return averager.conditional(above, averager.listed(mixture.components.present[:, part]))
@@ -317,9 +323,7 @@ class Average(Printable, ABC):
                 estimate.mapped(lambda v: v - np.log(design.response_length)), "log_score"
             )
 
-        return self._of_predictions(
-            Components(self._averager.unpruned), frame, "observation", score
-        )
+        return self._of_predictions(self._unpruned_components, frame, "observation", score)
 
     def _scaled(self, values: Floats, rows: Rows) -> Floats:
         """These rows' part of ``values`` of the response, in the model space's units."""

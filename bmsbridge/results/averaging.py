@@ -83,6 +83,7 @@ class Averager:
     ) -> None:
         self.search, self.priors, self._negligible = search, priors, negligible
         self.by_model = isinstance(priors, ThetaBox)
+        self.sample = None if self.by_model else search.evidence.sample
         if self.by_model:
             fits = search.all_models
             moments = fits.mean, fits.mean**2 + fits.variance, fits.error_variance
@@ -119,12 +120,11 @@ class Averager:
 
     @cached_property
     def models(self) -> WeightedModels:
-        log_evidence, sample = self.log_evidence[0], self.search.evidence.sample
-        if sample is not None and not self.by_model:
-            return _drawn(self.search, sample, self.ceilings)
+        if self.sample is not None:
+            return _drawn(self.search, self.sample, self.ceilings)
         fits = self.search.all_models
         group = self.group_of(fits)
-        share = np.exp(fits.log_weight - log_evidence[group])
+        share = np.exp(fits.log_weight - self.log_evidence[0, group])
         most = share * self.ceilings[group]
         kept = most > self._negligible / len(fits)
         if kept.mean() < _WORTH_PRUNING or most.min() < _UNDERFLOW:
@@ -134,8 +134,8 @@ class Averager:
     @cached_property
     def fewer_draws(self) -> WeightedModels:
         """About a quarter of a sample's `models`, for work that is repeated for each term."""
-        assert self.search.evidence.sample is not None
-        return _drawn(self.search, self.search.evidence.sample, self.ceilings / 4)
+        assert self.sample is not None
+        return _drawn(self.search, self.sample, self.ceilings / 4)
 
     def listed(self, by_model: np.ndarray) -> Quantities:
         """Quantities given by a row for each of `models`."""

@@ -70,7 +70,7 @@ class Mixture:
 
         def add(rows: slice) -> tuple[slice, Floats]:
             cell = parts.cell[rows]
-            first, last = cell.min(), cell.max()
+            first, last = cell.min(), cell.max()  # there may be a cell for every model
             location = -self.location[rows] if mirrored else self.location[rows]
             own = np.zeros((2, last + 1 - first, len(x)))
             student.add_distributions(
@@ -85,12 +85,9 @@ class Mixture:
         return self.averager.from_cells(cdf), self.averager.from_cells(density)
 
     def exceedance(self, x: Floats) -> Quantities:
-        cdf, _ = self._at(x)
-        return Quantities(cdf.log_evidence, (1 - cdf.values).clip(0, 1))
-
-    def positive(self) -> Quantities:
-        """`exceedance` at zero, which keeps its digits beside a point mass of nearly one."""
-        return self._at(np.full(self.location.shape[1], _JUST_BELOW_ZERO), mirrored=True)[0]
+        # Not one minus the distribution function, which loses a small probability's digits.
+        above, _ = self._at(_JUST_BELOW_ZERO - x, mirrored=True)
+        return Quantities(above.log_evidence, above.values.clip(0, 1))
 
     def density(self, x: Floats) -> Estimate:
         """Of a single target's continuous part, at many points; accurate relative to its peak."""

@@ -9,21 +9,14 @@ from bmsbridge.results.averaging import Averager, WeightedModels
 RARE_INCLUSION = 0.02
 
 
-def for_conditioning(averager: Averager, rare_term: int | None) -> Averager:
-    """The same average, accurate given that a term is in. It serves for that term's results only.
-
-    A complete list is unpruned. In a sample, ``rare_term`` is added to the draws that lack it.
-    """
-    if averager.search.evidence.sample is None or averager.by_model:
-        return averager.unpruned
-    if rare_term is None:
-        return averager
+def with_term(averager: Averager, term: int) -> Averager:
+    """The same average, accurate given that ``term`` is in. It serves for that term only."""
     seeing = Averager(averager.search, averager.priors)
-    seeing.models = _with_term(averager, rare_term)
+    seeing.models = _pooled(averager, term)
     return seeing
 
 
-def _with_term(averager: Averager, term: int) -> WeightedModels:
+def _pooled(averager: Averager, term: int) -> WeightedModels:
     """A model with the term is reached by its own draws, or by those of the model without it.
 
     The two are pooled with the weights of multiple importance sampling.

@@ -112,7 +112,7 @@ PROBLEMS = {
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_table_agrees_with_the_complete_list(name):
     problem = PROBLEMS[name]()
-    # At the cap a rare group has no legal model to join, so only more draws can find it.
+    # At 0.005, a few seeds in a hundred never draw a rare model that matters at the cap.
     tolerance = 0.001 if name == "groups at the cap" else 0.005
     assert_agrees(problem, sample_models(problem, RunOptions(tolerance=tolerance)), 0.02)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bmsbridge.design.space import SINGULAR_LENGTH
 from bmsbridge.engines.sampling.state import LANES, Chain, Target
-from bmsbridge.evidence.least_squares import solve_model
+from bmsbridge.evidence.least_squares import solve_model, unpack_model
 from bmsbridge.jit import inner_kernel
 from bmsbridge.priors.shrinkage import log_bayes_factor
 
@@ -239,10 +239,7 @@ def _refit_entering(target: Target, chain: Chain, term: int) -> float:
     _toggle(target, chain, term, term)
     count, residual, _ = solve_model(target.factor, chain.present, order, work)
     _toggle(target, chain, term, term)
-    for i in range(count):
-        entering[0, order[i]], entering[1, order[i]] = work[count, i], 0.0
-        for row in range(i, count):
-            entering[1, order[i]] += work[row, i] ** 2
+    unpack_model(count, order, work, entering[0], entering[1])
     return residual
 
 
