@@ -6,7 +6,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from bmsbridge import checks
-from bmsbridge.design.build import Regression, Specification, build_regression
+from bmsbridge.design.build import Regression, build_regression
+from bmsbridge.design.roles import Specification
 from bmsbridge.engines.options import Request, RunOptions, cores
 from bmsbridge.engines.search import Search
 from bmsbridge.families.choice import with_family

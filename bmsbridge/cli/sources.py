@@ -19,8 +19,8 @@ from bmsbridge.cli.output import tell
 from bmsbridge.files.names import IfPresent, match_name, split_names
 lazy from bmsbridge import bridge, fitting
 lazy from bmsbridge.bounds.choice import range_to_sample
-lazy from bmsbridge.design.build import Specification
 lazy from bmsbridge.design.labelled import Design
+lazy from bmsbridge.design.roles import Specification
 lazy from bmsbridge.design.steps import with_weights
 lazy from bmsbridge.design.tables import find, find_all
 lazy from bmsbridge.families.gaussian.g import resolve_g

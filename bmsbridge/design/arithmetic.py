@@ -22,7 +22,12 @@ from bmsbridge.files.remarks import refuse_as_numbers
 _DATE = re.compile(r"\d{4}-\d\d")
 ALONG = {"lag", "lead", "diff"}
 # A row's value of these depends on other rows.
-OVER_ROWS = {*ALONG, "count", "mean", "median", *expressions.LEARNED}
+OVER_ROWS = {*ALONG, "count", *expressions.LEARNED}
+_USAGE = frozendict(
+    {name: (f"{name}(x) or {name}(x, 2)", (1, 2)) for name in ALONG}
+    | {name: (f"{name}(x)", (1,)) for name in ("center", "scale")}
+    | {name: (f"{name}(x > 0, 1, 0)", (3,)) for name in ("ifelse", "where")}
+)
 
 
 class Series:
@@ -101,9 +106,8 @@ class Expression:
         self.calls = set[str]()
         for call in calls:
             self.calls.add(name := ast.unparse(call.func))
-            most = 2 if name in ALONG else 1 if name in ("center", "scale") else np.inf
-            if name in _vocabulary(None) and (call.keywords or not 0 < len(call.args) <= most):
-                usage = f"{name}(x) or {name}(x, 2)" if name in ALONG else f"{name}(x)"
+            usage, counts = _USAGE.get(name, (f"{name}(x)", range(1, 100)))
+            if name in _vocabulary(None) and (call.keywords or len(call.args) not in counts):
                 raise ValueError(f"Write {usage}, with no names for the arguments.")
 
     def values(self, series: Series | None = None) -> Floats:
@@ -199,8 +203,7 @@ def _vocabulary(series: Any) -> expressions.Vocabulary:
         "ifelse": _choice,
         "where": _choice,
         "missing": lambda *columns: _either(*map(pd.isna, columns)),
-        "mean": _by_group("mean"),
-        "median": _by_group("median"),
+        **{name: _by_group(statistic) for name, statistic in expressions.STATISTICS.items()},
         "center": lambda values: values - np.nanmean(values),
         "scale": lambda values: (values - np.nanmean(values)) / np.nanstd(values, ddof=1),
         "count": lambda *labels: _by_group("sum")(np.ones(len(labels[0])), *labels),

@@ -1,7 +1,6 @@
 """From the caller's table to a `Design` and its rows, for any family."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from bmsbridge.design.recipe import Recipe, Term
 from bmsbridge.design.roles import (
     MISSING_REMEDY,
     Roles,
+    Specification,
     assign_roles,
     column_names,
     read_weights,
@@ -28,26 +28,6 @@ from bmsbridge.design.rows import Levels, Observations, effect_levels, effects_o
 from bmsbridge.design.tables import Level
 from bmsbridge.files.names import loose_spelling
 from bmsbridge.files.remarks import history
-
-
-@dataclass(frozen=True, eq=False)
-class Specification:
-    """The arguments of `bmsbridge.fit` that say what the regression is."""
-
-    response: Any
-    covariates: Any = None
-    always: Any = ()
-    categorical: Any = ()
-    fixed_effects: Any = ()
-    weights: Any = None
-    heredity: bool | None = None
-    missing: str = "error"
-    collinear: str = "error"
-    groups: Any = None
-    time: Any = None
-    family: str = "auto"
-    trials: Any = None
-    offset: Any = None
 
 
 class Regression(NamedTuple):
@@ -65,18 +45,7 @@ def build_regression(data: Any, asked: Specification) -> Regression:
     exposed, response, exposure = with_exposure(
         weighted, asked.response, asked.trials, asked.offset
     )
-    roles = assign_roles(
-        exposed,
-        response,
-        asked.covariates,
-        asked.categorical,
-        asked.fixed_effects,
-        asked.weights,
-        asked.missing,
-        asked.groups,
-        asked.time,
-        exposure.sources,
-    )
+    roles = assign_roles(exposed, response, asked, exposure.sources)
     frame, terms = roles.frame, roles.covariates.terms
     steps.refuse_leak(table, roles.response.sources, roles.covariates.sources)
     refuse_oversize(len(frame), len(terms), len(roles.covariates.columns))
@@ -97,10 +66,6 @@ def build_regression(data: Any, asked: Specification) -> Regression:
     )
     labels = {roles.groups: dependence.levels} if dependence else {}
     notes += _check_spellings(roles.covariates.levels | levels | labels)
-    if roles.dropped:
-        notes.append(
-            f"{roles.dropped} of {roles.dropped + len(frame)} rows had gaps and were dropped."
-        )
     design = Design(
         roles.covariates,
         roles.response,
@@ -112,7 +77,7 @@ def build_regression(data: Any, asked: Specification) -> Regression:
         roles.weights is not None,
         table.shape[1] if tables.is_unnamed(data) else None,
         _lookalikes(roles),
-        (*history(weighted)["notes"], *notes),
+        (*history(weighted)["notes"], *notes, *roles.notes),
         dependence,
         outcome=outcome,
         steps=tuple(history(weighted)["steps"]),

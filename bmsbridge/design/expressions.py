@@ -5,6 +5,8 @@ Python's ``eval``. Only the operators and functions listed here are carried out.
 """
 
 import ast
+import functools
+import math
 import operator
 import re
 import unicodedata
@@ -17,6 +19,7 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 from bmsbridge import checks
+from bmsbridge.arrays import expit, logit
 from bmsbridge.design.limits import refuse_oversize
 
 # Further functions by name, and operators by their class in `ast`, which outrank those here.
@@ -30,17 +33,29 @@ TOKEN = re.compile(
 )
 
 _NUMPY = (
-    "log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sign", "floor", "sin", "cos",
-    "tan", "asin", "atan", "tanh", "minimum", "maximum", "where",
+    "log2", "log10", "log1p", "exp", "expm1", "sqrt", "cbrt", "square", "power", "abs", "sign",
+    "floor", "ceil", "trunc", "sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan",
+    "atan2", "asinh", "acosh", "atanh", "arcsin", "arccos", "arctan", "arctan2", "arcsinh",
+    "arccosh", "arctanh", "minimum", "maximum", "where",
 )  # fmt: skip
 _ROW_WISE: dict[str, Any] = {name: getattr(np, name) for name in _NUMPY} | {
+    "log": lambda x, base=math.e: np.log(x) / np.log(base),
+    "ln": np.log,
+    "round": lambda x, digits=0: np.round(x, digits),
+    "ceiling": np.ceil,
+    "logit": logit,
+    "qlogis": logit,
+    "expit": expit,
+    "plogis": expit,
     "pmin": np.minimum,
     "pmax": np.maximum,
     "ifelse": np.where,
-    "I": lambda values: values,
+    "as.numeric": lambda x: 1.0 * x,
+    "I": lambda x: x,
 }
 _BASES = ("poly", "bs", "cr", "cc")
-LEARNED = ("center", "scale", *_BASES)
+STATISTICS = frozendict(mean="mean", median="median", sd="std")  # with their names in pandas
+LEARNED = ("center", "scale", *STATISTICS, *_BASES)
 _FACTORS = ("C", "factor", "as.factor", "relevel")
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
@@ -66,6 +81,10 @@ _OUR_SPELLING = {
     "cbind": "give the successes as the response, and their number of trials in trials=",
     "interaction": "write an interaction as a:b",
     "ordered": "write a factor as C(column)",
+    "min": "write the smaller of two values as pmin(a, b)",
+    "max": "write the larger of two values as pmax(a, b)",
+    "cut": "write each class as a condition, such as I((x > 0) & (x <= 5))",
+    "is.na": "ask for a gap with missing(x), in a step",
 }
 
 
@@ -81,6 +100,34 @@ class Variable:
     def written(self) -> str:
         """As it is stored, and read again."""
         return f"`{self.text.replace('`', '``')}`" if self.tree is None else f"{{{self.text}}}"
+
+
+def power_of(variable: Variable) -> tuple[str, int]:
+    """The base and the whole exponent, up to a shift and a scale: x and 2 for I(x^2 / 100)."""
+
+    @functools.cache
+    def read(node: ast.expr) -> tuple[str, int]:
+        match node:
+            case ast.Name(spelling):
+                return variable.columns[spelling], 1
+            case (
+                ast.Call(ast.Name("I" | "center" | "scale"), [inner])
+                | ast.BinOp(inner, ast.Add() | ast.Sub() | ast.Mult() | ast.Div(), ast.Constant())
+                | ast.BinOp(ast.Constant(), ast.Add() | ast.Sub() | ast.Mult(), inner)
+                | ast.BinOp(inner, ast.Sub(), ast.Call(ast.Name("mean" | "median")))
+            ):
+                return read(inner)
+            case ast.BinOp(inner, ast.Pow(), ast.Constant(int(times))) if times > 0:
+                return read(inner)[0], times * read(inner)[1]
+            case ast.Call(ast.Name("square" | "np.square"), [inner]):
+                return read(inner)[0], 2 * read(inner)[1]
+            case ast.BinOp(left, ast.Mult(), right) if read(left)[0] == read(right)[0]:
+                return read(left)[0], read(left)[1] + read(right)[1]
+        return ast.unparse(node), 1
+
+    if variable.tree is None or variable.leading_levels is not None:
+        return next(iter(variable.columns.values())), 1
+    return read(variable.tree)
 
 
 def column(name: str) -> Variable:
@@ -176,7 +223,7 @@ def _factor(node: ast.expr) -> tuple[str, tuple[Any, ...]] | None:
 def _spellings_in(node: ast.AST, text: str, more: Vocabulary) -> list[str]:
     """The names that an expression reads. Refuses all but arithmetic and the listed functions."""
     listed = isinstance(node, ast.Compare) and [*map(type, node.ops)] == [ast.In] and ast.In in more
-    if not listed and (advice := _misreading(node)):
+    if not listed and (advice := _misreading(node, more)):
         raise ValueError(f"In the formula's {text!r}, {advice}.")
     children, allowed, shown = list(ast.iter_child_nodes(node)), isinstance(node, _SYNTAX), node
     allowed |= type(node.op if isinstance(node, ast.BoolOp) else node) in more
@@ -200,7 +247,7 @@ def _spellings_in(node: ast.AST, text: str, more: Vocabulary) -> list[str]:
     return [spelling for child in children for spelling in _spellings_in(child, text, more)]
 
 
-def _misreading(node: ast.AST) -> str:
+def _misreading(node: ast.AST, more: Vocabulary) -> str:
     """Advice on an expression that NumPy would not read as an R user means it."""
     match node:
         case ast.BinOp(left, ast.Add() | ast.Sub(), right) if _is_logical(left) and _is_logical(
@@ -219,10 +266,9 @@ def _misreading(node: ast.AST) -> str:
         case ast.Call(ast.Name(name), arguments, keywords):
             name = name.removeprefix("np.")
             function = _ROW_WISE.get(name)
-            count = 3 if function is np.where else function and getattr(function, "nin", 1)
-            if count and (keywords or len(arguments) != count):
-                hint = ": write log10(x), log2(x) or I(log(x) / log(base))" * (name == "log")
-                return f"{name} takes exactly {count} argument{'s' * (count > 1)}{hint}"
+            count = 3 if function is np.where else getattr(function, "nin", name in STATISTICS)
+            if count and name not in more and (keywords or len(arguments) != count):
+                return f"{name} takes exactly {count:d} argument{'s' * (count > 1)}"
             if name in ("cr", "cc") and all(keyword.arg != "constraints" for keyword in keywords):
                 return "add constraints='center', or the spline would repeat the intercept"
             return _OUR_SPELLING.get(name, "")
@@ -276,6 +322,9 @@ def evaluate(
                 if name in _BASES:
                     _check_basis(name, given, named, learning)
                 learned = state.setdefault(key, {}) if learning else state[key]
+                if name in STATISTICS:
+                    found = float(pd.Series(given[0]).agg(STATISTICS[name]))
+                    return np.full(len(frame), learned.setdefault(name, found))
                 return TRANSFORMS[name](*given, **named, _state=learned)
         return ast.literal_eval(node)
 

@@ -5,7 +5,9 @@ import dataclasses
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,9 @@ from bmsbridge.design.limits import refuse_oversize
 from bmsbridge.design.notation import Product, Reader
 from bmsbridge.design.recipe import Recipe, Term, learn_levels, parts_of, read_sources
 
+_CODED = re.compile(r"v(?P<variable>\d+)(?P<suffix>\[(?P<contrast>T\.)?(?P<code>\d+)\])?")
+_HIGHEST_POWER = 50
+
 
 @dataclasses.dataclass(frozen=True)
 class Side:
@@ -33,11 +38,11 @@ class Side:
         refuse_oversize(terms=sum(map(bool, products)))
         return cls(tuple(sorted(filter(None, products), key=len)))
 
-    @property
+    @cached_property
     def variables(self) -> list[Variable]:
         return list(dict.fromkeys(itertools.chain(*self.products)))
 
-    @property
+    @cached_property
     def sources(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.columns(in_factor=False) + self.columns(in_factor=True)))
 
@@ -84,11 +89,62 @@ def one_variable(text: str, columns: Sequence[Hashable]) -> Side:
     return Side.of(Reader(tokens if plain else ["I", "(", *tokens, ")"], names).read().products)
 
 
+def _factors(side: Side, frame: pd.DataFrame, categorical: Sequence[Hashable]) -> list[str]:
+    """As in R, text columns are factors too."""
+    declared = [*categorical, *side.columns(in_factor=True)]
+    return [name for name in side.sources if name in declared or tables.is_text(frame[name])]
+
+
+def with_shared_margins(
+    side: Side, frame: pd.DataFrame, categorical: Sequence[Hashable]
+) -> tuple[Side, list[str]]:
+    """Make a term of what two others both hold, such as the common slope x of f:x and g:x.
+
+    R gives it to the first of them, and the second would then depend on its reference level.
+    """
+    factors, products, notes = _factors(side, frame, categorical), list(side.products), []
+    numeric = {
+        variable
+        for variable in side.variables
+        if variable.leading_levels is None and (variable.tree or variable.text not in factors)
+    }
+    known = set(map(frozenset, products))
+    for place, second in enumerate(products):  # which grows
+        for first in products[:place] if len(second) > 1 else ():
+            shared = tuple(variable for variable in first if variable in second)
+            differ_in_factors = numeric.isdisjoint(set(first) ^ set(second))
+            if shared and differ_in_factors and frozenset(shared) not in known:
+                known.add(frozenset(shared))
+                products.append(shared)
+                refuse_oversize(terms=len(products))
+                notes.append(
+                    f"{_name(shared)!r} was added as a covariate, since {_name(first)!r} and "
+                    f"{_name(second)!r} both hold it."
+                )
+    return Side.of(products), notes
+
+
+def _name(product: Product) -> str:
+    return ":".join(v.written if v.tree is None and ":" in v.text else v.text for v in product)
+
+
+def _parts(side: Side) -> dict[Variable, tuple[Hashable, ...]]:
+    """What each variable multiplies. Beside x, I(x^2) is x twice."""
+    powers = {variable: expressions.power_of(variable) for variable in side.variables}
+    plain = {base: v.text for v, (base, degree) in reversed(powers.items()) if degree == 1}
+    uses = Counter(base for base, _ in powers.values())
+    return {
+        variable: parts_of(plain.get(base, base), side.sources) * degree
+        if uses[base] > 1 and degree <= _HIGHEST_POWER
+        else parts_of(variable.text, side.sources)
+        for variable, (base, degree) in powers.items()
+    }
+
+
 def learn(side: Side, frame: pd.DataFrame, categorical: Sequence[Hashable], remedy: str) -> Recipe:
-    """Fit the transforms to the training rows. As in R, text columns become factors."""
+    """Fit the transforms to the training rows."""
     sources, declared = side.sources, [*categorical, *side.columns(in_factor=True)]
-    factors = [name for name in sources if name in declared or tables.is_text(frame[name])]
-    levels = learn_levels(frame, factors, declared)
+    levels, parts = learn_levels(frame, _factors(side, frame, categorical), declared), _parts(side)
     chosen: dict[str, int] = {}
     for variable in (variable for variable in side.variables if variable.leading_levels):
         [name] = variable.columns.values()
@@ -111,16 +167,13 @@ def learn(side: Side, frame: pd.DataFrame, categorical: Sequence[Hashable], reme
 
     terms = [
         Term(
-            ":".join(v.written if v.tree is None and ":" in v.text else v.text for v in product),
+            _name(product),
             tuple(_CODED.sub(label, spec.column_names[column]) for column in columns),
-            tuple(part for variable in product for part in parts_of(variable.text, sources)),
+            tuple(part for variable in product for part in parts[variable]),
         )
         for product, columns in zip(side.products, [*spec.term_indices.values()][1:], strict=True)
     ]
     return dataclasses.replace(recipe, terms=tuple(terms))
-
-
-_CODED = re.compile(r"v(?P<variable>\d+)(?P<suffix>\[(?P<contrast>T\.)?(?P<code>\d+)\])?")
 
 
 def evaluate(recipe: Recipe, sources: Floats, index: pd.Index) -> Floats:

@@ -19,6 +19,26 @@ MISSING_REMEDY = "Fill them in, leave the column out, or pass missing='drop' to 
 
 
 @dataclass(frozen=True, eq=False)
+class Specification:
+    """The arguments of `bmsbridge.fit` that say what the regression is."""
+
+    response: Any
+    covariates: Any = None
+    always: Any = ()
+    categorical: Any = ()
+    fixed_effects: Any = ()
+    weights: Any = None
+    heredity: bool | None = None
+    missing: str = "error"
+    collinear: str = "error"
+    groups: Any = None
+    time: Any = None
+    family: str = "auto"
+    trials: Any = None
+    offset: Any = None
+
+
+@dataclass(frozen=True, eq=False)
 class Roles:
     frame: pd.DataFrame  # the rows that are used
     response: Recipe
@@ -26,36 +46,28 @@ class Roles:
     fixed_effects: list[Hashable]
     weight_column: Hashable | None
     weights: Floats | None
-    dropped: int
     response_given_as_values: bool
     single_precision: list[Hashable]
     groups: Hashable | None
     time: Hashable | None
+    notes: list[str]
 
 
 def assign_roles(
-    frame: pd.DataFrame,
-    response: Any,
-    covariates: Any,
-    categorical: Any,
-    fixed_effects: Any,
-    weights: Any,
-    missing: str,
-    groups: Any = None,
-    time: Any = None,
-    exposures: Sequence[Hashable] = (),
+    frame: pd.DataFrame, response: Any, asked: Specification, exposures: Sequence[Hashable]
 ) -> Roles:
-    """`bmsbridge.fit` documents the arguments."""
-    checks.one_of("missing", missing, ["error", "drop"])
-    frame, response, groups, time = _dependence_columns(frame, response, groups, time)
+    """``response`` is the one that was ``asked`` for, less any offset in its formula."""
+    checks.one_of("missing", asked.missing, ["error", "drop"])
+    frame, response, groups, time = _dependence_columns(frame, response, asked.groups, asked.time)
     names = frame.columns.tolist()
     response = column_name(response, frame)
-    weights = _weight_name(weights, frame) if is_values(weights) else weights
+    weights = _weight_name(asked.weights, frame) if is_values(asked.weights) else asked.weights
     covariates, categorical, fixed_effects = (
-        column_names(given, frame) for given in (covariates, categorical, fixed_effects)
+        column_names(given, frame)
+        for given in (asked.covariates, asked.categorical, asked.fixed_effects)
     )
-    own_name, given_as_values = getattr(response, "name", None), is_values(response)
-    if given_as_values:
+    own_name, as_values = getattr(response, "name", None), is_values(response)
+    if as_values:
         frame, response = with_column(
             frame, response, "response", "y" if own_name is None else own_name
         )
@@ -88,7 +100,7 @@ def assign_roles(
         raise ValueError(
             f"{checks.listing(outcome)} is the response, so it cannot also explain it."
         )
-    if given_as_values and covariates is None and own_name is not None and own_name in sources:
+    if as_values and covariates is None and own_name is not None and own_name in sources:
         raise ValueError(
             f"The response is named {own_name!r}, which is also in the table and would be a "
             "covariate. Drop that column, or list the covariates."
@@ -104,7 +116,7 @@ def assign_roles(
         frame, outcome, [*named_factors, *fixed, *([] if groups is None else [groups])]
     )
     rows = len(frame)
-    if missing == "drop":
+    if asked.missing == "drop":
         frame = frame.dropna(subset=used)
     if len(frame) < 4:
         raise ValueError(
@@ -112,13 +124,18 @@ def assign_roles(
             "with one covariate needs at least 4. Add rows."
         )
     factors = [*named_factors, *(name for name in typed if name not in outcome)]
+    notes = [f"{rows - len(frame)} of {rows} rows had gaps and were dropped."] * (len(frame) < rows)
     if sides is None:
         labelled = _two_labels(frame, outcome[0])
         recipes = plain_recipe(frame, outcome, labelled), plain_recipe(frame, sources, factors)
     else:
+        left, right = sides
+        if asked.heredity in (None, True):
+            right, added = formula.with_shared_margins(right, frame, factors)
+            notes += added
         recipes = (
-            formula.learn(sides[0], frame, factors, MISSING_REMEDY),
-            formula.learn(sides[1], frame, factors, MISSING_REMEDY),
+            formula.learn(left, frame, factors, MISSING_REMEDY),
+            formula.learn(right, frame, factors, MISSING_REMEDY),
         )
     if len(recipes[0].columns) != 1:
         raise _not_a_response(outcome, next(iter(recipes[0].levels.values()), ()))
@@ -126,16 +143,7 @@ def assign_roles(
         None if weight_source is None else read_weights(frame, weight_source, MISSING_REMEDY)
     )
     return Roles(
-        frame,
-        *recipes,
-        fixed,
-        weight_column,
-        precisions,
-        rows - len(frame),
-        given_as_values,
-        single,
-        groups,
-        time,
+        frame, *recipes, fixed, weight_column, precisions, as_values, single, groups, time, notes
     )
 
 

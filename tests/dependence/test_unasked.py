@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bmsbridge as bb
-from bmsbridge.design.build import Specification
+from bmsbridge.design.roles import Specification
 from bmsbridge.fitting import prepare
 from tests.dependence.tables import NAMES, simulate
 

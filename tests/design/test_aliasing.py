@@ -62,6 +62,12 @@ def test_every_model_of_a_table_with_an_empty_cell_has_the_weight_that_lm_gives(
         (FULL.iloc[5:], "f * g * x", [], []),
         (FULL.iloc[5:], "f * x + g", [], ["x"]),
         (FULL.iloc[5:], "f + site + x", [], ["f"]),
+        (FULL.iloc[5:], "f + g + f:x + g:x", [], []),
+        (FULL.iloc[5:], "f:w + g:w", [], []),
+        (FULL.iloc[5:], "f:g + f:C(treated)", [], []),
+        (FULL.iloc[5:], "f:g:w + g:C(treated):w + f:C(treated):w", [], []),
+        (FULL.iloc[5:], "x + I(x^2) + I(x**3 / 10) + w", [], []),
+        (FULL.iloc[5:], "f * (scale(x) + scale(x * x))", [], []),
     ],
 )
 def test_results_depend_on_no_reference_level_or_zero(data, right, fixed, always, dilution):
@@ -81,6 +87,30 @@ def test_without_heredity_the_choice_of_dropped_column_does_not_matter():
     first, second = (native(table, "f * g", heredity=False) for table in (data, reordered))
     assert len(first.models()) == 8
     np.testing.assert_allclose(first.bma().inclusion(), second.bma().inclusion())
+
+
+def test_a_slope_that_two_terms_hold_becomes_a_covariate():
+    fit, whole = native(FULL, "g:x + f:x"), native(FULL, "x + f:x + g:x")
+    found = fit.bma().inclusion()
+    np.testing.assert_allclose(found, whole.bma().inclusion().loc[found.index])
+    assert "'x' was added" in fit.notes[0]
+    assert list(native(FULL, "g:x + f:x", heredity=False).covariates) == ["g:x", "f:x"]
+    assert list(native(FULL, "f:x + f:w").covariates) == ["f:x", "f:w"]
+
+
+@pytest.mark.parametrize(
+    ("right", "models"),
+    [
+        ("x + x^2 + x^3", 4),
+        ("log(w) + I(log(w)^2)", 3),
+        ("x + I((x - mean(x))^2)", 3),
+        ("I(x^2) + I(x^3)", 3),
+        ("w + I(w^0.5)", 4),
+        ("x + w + I(x * w)", 8),
+    ],
+)
+def test_a_power_needs_the_lower_ones(right, models):
+    assert len(native(FULL, right).models()) == models
 
 
 def test_nested_columns_need_no_formula(tmp_path):

@@ -27,6 +27,9 @@ AS_IN_R = [
     "f / a",
     "ifelse(f == 'u', a, 0) + pmax(a, b) + sin(2 * pi * b) + I(n %% 3) + asin(sqrt(a / 3))",
     ". - n",
+    "round(9 * a) + round(b, 1) + ceiling(7 * b) + trunc(5 * a) + log(a, 2) + log(b, base = 10)",
+    "asinh(a) + atanh(b / 4) + qlogis(a / 4) + plogis(b) + atan2(a, b) + as.numeric(a > 2)",
+    "I(a - mean(a)) + I((b - median(b))^2 / sd(b))",
 ]
 
 
@@ -72,7 +75,9 @@ def test_other_spellings(typed, meant):
         ("y ~ a + offset(b)", r"I\(y - z\)"),
         ("y ~ I(f %in% c('u', 'v'))", "write the choices"),
         ("y ~ I(a > 2 & b > 2)", "brackets"),
-        ("y ~ log(a, 2)", "log2"),
+        ("y ~ sqrt(a, b)", "exactly 1 argument"),
+        ("y ~ I(a - mean(a, f))", "exactly 1 argument"),
+        ("y ~ max(a, b)", "pmax"),
         ("y ~ poly(n, 3)", "distinct values, 3"),
         ("y ~ poly(a, b)", "one column"),
         ("y ~ a | f", "fixed_effects"),
@@ -106,8 +111,10 @@ def test_a_bare_number_is_not_guessed_to_be_a_column():
         native("y ~ b + 1", DATA.rename(columns={"a": "1"}))
 
 
-def test_a_repeated_transform_is_learned_from_the_training_rows():
-    recipe = native("y ~ I(center(a) * center(a))").design.covariates
+@pytest.mark.parametrize("square", ["center(a) * center(a)", "(a - mean(a))^2"])
+def test_a_transform_is_learned_from_the_training_rows(square, tmp_path):
+    native(f"y ~ I({square})").save(tmp_path / "fit")
+    recipe = bb.load(tmp_path / "fit").design.covariates
     expected = (DATA["a"] - DATA["a"].mean()) ** 2
     np.testing.assert_allclose(coding.matrix(recipe, DATA.tail(2), "")[:, 0], expected.tail(2))
 

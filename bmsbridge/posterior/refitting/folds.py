@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bmsbridge.arrays import Flags, Floats
-from bmsbridge.design.build import Regression, Specification, build_regression
+from bmsbridge.design.build import Regression, build_regression
 from bmsbridge.design.labelled import Design
+from bmsbridge.design.roles import Specification
 from bmsbridge.families.family import Family
 from bmsbridge.posterior.refitting.subsets import family_like
 
