@@ -9,6 +9,7 @@ import pandas as pd
 
 from bmsbridge import checks
 from bmsbridge.bridge import session
+from bmsbridge.bridge.stored import needs_interaction
 from bmsbridge.families.gaussian import shrinkage
 from bmsbridge.families.gaussian.g import CONSTANT, ZELLNER_SIOW, GPrior, resolve_g
 
@@ -104,6 +105,11 @@ def _check_columns(names: list[str], free: int, fixed: int, heredity: bool) -> N
     interactions = [name for name in names[1:] if "#" in name]
     if not interactions:
         raise ValueError("For heredity, BMS needs each interaction to be named like 'a#b'.")
+    if higher := [name for name in interactions if needs_interaction(name, interactions)]:
+        raise ValueError(
+            "BMS ties an interaction to its main effects alone, and would let in "
+            f"{checks.listing(higher)} without the lower interactions. Fit with heredity=False."
+        )
     absent = {part for name in interactions for part in name.split("#")} - set(names[1:])
     if absent:
         raise ValueError(f"Heredity needs the columns {checks.listing(sorted(absent))}.")

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -78,7 +79,7 @@ def read_fit(source: Any, name: str | None = None) -> StoredFit:
         heredity=heredity,
         prior=prior,
         stored_models=int(found["stored_models"][0]),
-        departures=tuple(_departures(found, g, data.shape, heredity)),
+        departures=tuple(_departures(found, g, heredity)),
     )
 
 
@@ -98,14 +99,18 @@ def _difference_between_chains(
     return None
 
 
+def needs_interaction(name: str, names: Iterable[str]) -> bool:
+    """Whether "a#b#c" has a part such as "a#b" among the ``names``, which BMS does not ask for."""
+    parts = Counter(name.split("#"))
+    return any("#" in other and Counter(other.split("#")) < parts for other in names)
+
+
 def _asked_heredity(found: dict[str, Any]) -> list[bool]:
     return ["int" in sampler.casefold() for sampler in found["asked_samplers"]]
 
 
-def _departures(
-    found: dict[str, Any], g: str | float, shape: tuple[int, int], heredity: bool
-) -> Iterator[str]:
-    rows, columns = shape[0], shape[1] - 1
+def _departures(found: dict[str, Any], g: str | float, heredity: bool) -> Iterator[str]:
+    rows, columns = len(found["values"]), len(names := found["covariates"])
     ran = resolve_g(g, rows, columns)
     for asked in found["asked_g"] or []:
         try:
@@ -119,6 +124,8 @@ def _departures(
         yield "BMS dropped fixed.reg, which its interaction samplers do not support."
     if any(_asked_heredity(found)) and not heredity:
         yield "BMS enumerated every model, including those with an interaction but not its parts."
+    if heredity and any(needs_interaction(name, names) for name in names):
+        yield "BMS tied each interaction to its main effects alone. Here it needs all its parts."
 
 
 def _describe(source: Any, name: str | None) -> dict[str, Any]:

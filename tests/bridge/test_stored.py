@@ -217,6 +217,11 @@ def test_a_g_that_bms_followed_needs_no_word(g):
     assert read(f"g={g}, nmodel=1").departures == ()
 
 
+def test_heredity_among_interactions_is_noted_as_stricter_than_that_of_bms():
+    products = "cbind(mtcars[1:4], 'cyl#hp' = mtcars$wt, 'cyl#disp#hp' = mtcars$qsec)"
+    assert "main effects alone" in read('mcmc="bd.int"', products).departures[0]
+
+
 def test_heredity_and_fixed_regressors_only_where_they_applied():
     sampled = read('mcmc="bd.int", burn=0, iter=20, fixed.reg=1', INTERACTING)
     assert (sampled.heredity, sampled.always) == (True, ())

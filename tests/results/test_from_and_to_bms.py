@@ -86,3 +86,10 @@ def test_to_bms_gives_an_object_for_bms_own_functions():
 def test_to_bms_refuses_what_bms_would_ignore(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         bb.fit(DATA, "y", engine="native", **option).to_bms()
+
+
+@pytest.mark.parametrize("right", ["wt * hp * qsec", "wt + wt^2 + wt^3"])
+def test_heredity_that_bms_would_weaken_is_refused(right):
+    fit = bb.fit(bb.datasets.load("mtcars"), f"mpg ~ {right}", engine="native")
+    with pytest.raises(ValueError, match="main effects alone"):
+        fit.to_bms()
