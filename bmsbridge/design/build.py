@@ -14,7 +14,7 @@ from bmsbridge.design.heredity import requirements
 from bmsbridge.design.labelled import Design
 from bmsbridge.design.limits import refuse_oversize
 from bmsbridge.design.outcome import Outcome, read_outcome, with_exposure
-from bmsbridge.design.recipe import Recipe, Term
+from bmsbridge.design.recipe import Recipe, Term, read_sources
 from bmsbridge.design.roles import (
     MISSING_REMEDY,
     Roles,
@@ -51,8 +51,8 @@ def build_regression(data: Any, asked: Specification) -> Regression:
     refuse_oversize(len(frame), len(terms), len(roles.covariates.columns))
     needs = requirements(roles.covariates, asked.heredity)
     kept, notes = _always_in(terms, column_names(asked.always, table), needs)
-    free = sorted(np.flatnonzero(~kept), key=lambda term: len(terms[term].parts) * needs.any())
-    term_order = np.array([*np.flatnonzero(kept), *free])
+    degrees = np.array([len(term.parts) for term in terms]) * needs.any()
+    term_order = np.argsort(np.where(kept, -1, degrees), kind="stable")
     matrix = _matrix(roles.covariates, roles.response, frame)
     if roles.response_given_as_values and asked.collinear == "error":
         _refuse_copy_of_response(matrix, roles.covariates.columns)
@@ -82,12 +82,12 @@ def build_regression(data: Any, asked: Specification) -> Regression:
         outcome=outcome,
         steps=tuple(history(weighted)["steps"]),
     )
-    added = [name for name in frame if name not in weighted and name != roles.groups]
+    added = [] if frame is weighted else [*roles.dtypes.keys() - {*weighted, roles.groups}]
     observations = Observations(
         matrix,
         weights,
         effects_of(frame, levels),
-        roles.single_precision,
+        single_precision(roles.dtypes),
         groups,
         times,
         frame.drop(columns=added) if added else frame,
@@ -119,7 +119,7 @@ def observations_of(design: Design, data: Any) -> Observations:
         matrix,
         read_weights(frame, weights[0], MISSING_REMEDY) if weights else np.ones(len(frame)),
         effects_of(frame, design.fixed_effects),
-        single_precision(frame),
+        single_precision(tables.dtypes_of(frame)),
         groups,
         times,
         frame,
@@ -129,6 +129,8 @@ def observations_of(design: Design, data: Any) -> Observations:
 
 
 def _matrix(covariates: Recipe, response: Recipe, frame: pd.DataFrame) -> Floats:
+    if covariates.is_plain and response.is_plain:  # one look at the table serves both
+        return read_sources(frame, covariates.sources + response.sources, {}, MISSING_REMEDY)
     return np.hstack([coding.matrix(one, frame, MISSING_REMEDY) for one in (covariates, response)])
 
 
@@ -137,6 +139,8 @@ def _always_in(terms: Sequence[Term], always: Any, needs: Flags) -> tuple[Flags,
     names = [term.name for term in terms]
     found = tables.find_all(always, names, "always")
     named = np.array([name in found for name in names])
+    if not found:
+        return named, []
     added = needs[named].any(axis=0) & ~named
     listed = checks.listing(names[term] for term in np.flatnonzero(added))
     note = f"In every model, as parts of an interaction that is: {listed}."
@@ -171,7 +175,7 @@ def _check_spellings(levels: Levels) -> list[str]:
 
 def _lookalikes(roles: Roles) -> tuple[Hashable, ...]:
     used = {*roles.covariates.sources, *roles.response.sources, *roles.fixed_effects}
-    unused = [name for name in roles.frame.columns.tolist() if name not in used]
+    unused = [name for name in roles.dtypes if name not in used]
     spellings = {loose_spelling(name) for name in used} if unused else set()
     return tuple(name for name in unused if loose_spelling(name) in spellings)
 
@@ -185,7 +189,6 @@ def _typical_values(roles: Roles, matrix: Floats, weights: Floats) -> dict[Hasha
     recipe, frame = roles.covariates, roles.frame
     factors = [*recipe.levels, *roles.fixed_effects]
     numeric = [name for name in recipe.sources if name not in recipe.levels]
-    plain = recipe.formula is None and not recipe.levels
-    values = matrix[:, :-1] if plain else tables.numeric_matrix(frame, numeric)
+    values = matrix[:, :-1] if recipe.is_plain else tables.numeric_matrix(frame, numeric)
     typical = dict(zip(numeric, ((weights / weights.sum()) @ values).tolist(), strict=True))
     return typical | {name: tables.levels_of(frame[name].mode())[0] for name in factors}

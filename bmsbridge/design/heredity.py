@@ -11,12 +11,12 @@ from bmsbridge.design.recipe import Recipe, Term
 
 
 def margins(terms: Sequence[Term]) -> Flags:
-    """``[t, u]``: term u is a lower-order term of the interaction t."""
-    parts = [Counter(map(str, term.parts)) for term in terms]
+    """``[t, u]``: term u is a lower-order term of the interaction or power t."""
     found = np.zeros((len(terms), len(terms)), dtype=bool)
-    for child, term in enumerate(terms):
-        if len(term.parts) > 1:
-            found[child] = [other < parts[child] for other in parts]
+    children = [child for child, term in enumerate(terms) if len(term.parts) > 1]
+    parts = [Counter(map(str, term.parts)) for term in terms if children]
+    for child in children:
+        found[child] = [other < parts[child] for other in parts]
     return found
 
 

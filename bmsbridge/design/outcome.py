@@ -127,9 +127,9 @@ def read_outcome(roles: Roles, y: Floats, family: str, exposure: Exposure) -> Re
     """Choose the family, and check the response against it."""
     frame, name = roles.frame, roles.response.terms[0].name
     labels = next(iter(roles.response.levels.values()), ())
-    asked, others = checks.one_of("family", family, FAMILIES), np.unique(y[y != y[0]][:1000])
+    asked, others = checks.one_of("family", family, FAMILIES), y[y != y[0]]
     if asked == "auto":
-        two = len(others) == 1 and np.isin(y, [y[0], *others]).all()
+        two = len(others) > 0 and (others == others[0]).all()
         family = "binomial" if two or exposure.trials is not None else "gaussian"
     if labels and (family != "binomial" or exposure.trials is not None):
         raise ValueError(

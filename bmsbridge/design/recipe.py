@@ -42,6 +42,11 @@ class Recipe:
     def columns(self) -> list[Hashable]:
         return [column for term in self.terms for column in term.columns]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the regression's columns are the sources as they stand."""
+        return self.formula is None and not self.levels
+
     def estimable(self, coded: Floats) -> Floats:
         aliased = self.transform_state.get(ALIASED)
         return coded if aliased is None else coded @ aliased["mixing"]

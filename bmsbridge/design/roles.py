@@ -1,6 +1,6 @@
 """Which columns of the caller's table play which part, and which rows are used."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +47,7 @@ class Roles:
     weight_column: Hashable | None
     weights: Floats | None
     response_given_as_values: bool
-    single_precision: list[Hashable]
+    dtypes: dict[Hashable, Any]  # of every column, since a table is slow to give them
     groups: Hashable | None
     time: Hashable | None
     notes: list[str]
@@ -59,7 +59,8 @@ def assign_roles(
     """``response`` is the one that was ``asked`` for, less any offset in its formula."""
     checks.one_of("missing", asked.missing, ["error", "drop"])
     frame, response, groups, time = _dependence_columns(frame, response, asked.groups, asked.time)
-    names = frame.columns.tolist()
+    whole, dtypes = frame, tables.dtypes_of(frame)
+    names = list(dtypes)
     response = column_name(response, frame)
     weights = _weight_name(asked.weights, frame) if is_values(asked.weights) else asked.weights
     covariates, categorical, fixed_effects = (
@@ -80,9 +81,8 @@ def assign_roles(
     reserved = [*fixed, *(name for name in (weight_source, groups, time) if name is not None)]
     reserved += exposures
     named_factors = tables.find_all(categorical, names, "categorical")
-    dtypes = dict(zip(names, frame.dtypes.tolist(), strict=False))
+    dtypes = dtypes if frame is whole else tables.dtypes_of(frame)
     typed = [name for name, dtype in dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
-    single = single_precision(frame)
 
     sides = None
     if isinstance(response, str) and "~" in response and response not in frame:
@@ -91,7 +91,7 @@ def assign_roles(
         sides = formula.parse(response, names, reserved)
         outcome, sources = (list[Hashable](side.sources) for side in sides)
     else:
-        outcome = [tables.find(response, frame.columns, "response")]
+        outcome = [tables.find(response, dtypes, "response")]
         if covariates is None:
             sources = [name for name in names if name not in (*outcome, *reserved)]
         else:
@@ -126,7 +126,7 @@ def assign_roles(
     factors = [*named_factors, *(name for name in typed if name not in outcome)]
     notes = [f"{rows - len(frame)} of {rows} rows had gaps and were dropped."] * (len(frame) < rows)
     if sides is None:
-        labelled = _two_labels(frame, outcome[0])
+        labelled = [] if dtypes[outcome[0]].kind in "biuf" else _two_labels(frame, outcome[0])
         recipes = plain_recipe(frame, outcome, labelled), plain_recipe(frame, sources, factors)
     else:
         left, right = sides
@@ -143,7 +143,7 @@ def assign_roles(
         None if weight_source is None else read_weights(frame, weight_source, MISSING_REMEDY)
     )
     return Roles(
-        frame, *recipes, fixed, weight_column, precisions, as_values, single, groups, time, notes
+        frame, *recipes, fixed, weight_column, precisions, as_values, dtypes, groups, time, notes
     )
 
 
@@ -198,9 +198,8 @@ def _dependence_columns(
     return frame, response, found[0], found[1]
 
 
-def single_precision(frame: pd.DataFrame) -> list[Hashable]:
-    dtypes = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
-    return [name for name, dtype in dtypes if dtype.kind == "f" and dtype.itemsize < 8]
+def single_precision(dtypes: Mapping[Hashable, Any]) -> list[Hashable]:
+    return [name for name, dtype in dtypes.items() if dtype.kind == "f" and dtype.itemsize < 8]
 
 
 def read_weights(frame: pd.DataFrame, name: Hashable, remedy: str) -> Floats:
@@ -248,7 +247,7 @@ def _weight_name(weights: Any, frame: pd.DataFrame) -> Any:
 
 
 def is_values(argument: Any) -> bool:
-    return not isinstance(argument, str | tuple) and np.ndim(argument) > 0
+    return not isinstance(argument, str | tuple | None) and np.ndim(argument) > 0
 
 
 def with_column(

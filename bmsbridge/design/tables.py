@@ -75,6 +75,8 @@ def find(name: Any, known: Iterable[Hashable], role: str) -> Hashable:
 
 def find_all(names: Any, known: Iterable[Hashable], role: str) -> list[Hashable]:
     """As `find`, for one name or several."""
+    if isinstance(names, tuple | list) and not names:
+        return []
     known = list(known)
     one = isinstance(names, str) or (
         isinstance(names, tuple) and any(isinstance(k, tuple) and k == names for k in known)
@@ -102,6 +104,10 @@ def refuse_repeated_names(frame: pd.DataFrame, used: Sequence[Hashable]) -> None
             raise ValueError(
                 f"Several columns are named {checks.listing(repeated)}. Rename or remove them."
             )
+
+
+def dtypes_of(frame: pd.DataFrame) -> dict[Hashable, Any]:
+    return dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
 
 
 def numeric_matrix(frame: pd.DataFrame, names: Sequence[Hashable]) -> Floats:

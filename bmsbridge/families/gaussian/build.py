@@ -73,7 +73,7 @@ def _reduced(regression: Regression) -> tuple[_Columns, GaussianSpace]:
         rows=len(matrix),
         dof=len(matrix) - baseline.rank,
         term_starts=design.term_starts,
-        requires=needs[np.ix_(free, free)],
+        requires=needs[free[:, None], free],
         max_size=len(free),
         dilution=0.0,
         term_log_weights=np.zeros(len(free)),

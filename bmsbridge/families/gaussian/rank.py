@@ -21,11 +21,14 @@ def lengths_of(matrix: Floats) -> Floats:
 
 def rounding_of(matrix: Floats, weights: Floats, single: Flags) -> tuple[Floats, Floats]:
     """The length of each weighted column's rounding error: at worst, and for one operation."""
+    largest = np.abs(matrix).max(axis=0) * np.sqrt(weights.sum())
+    if not single.any():
+        return DOUBLE * largest, DOUBLE * largest
     single = single.copy()
     held = matrix[:, single]
     # Single precision holds small whole numbers exactly.
     single[single] = ((held != held.round()) | (np.abs(held) >= 1 / SINGLE)).any(axis=0)
-    worst = np.where(single, SINGLE, DOUBLE) * np.abs(matrix).max(axis=0) * np.sqrt(weights.sum())
+    worst = np.where(single, SINGLE, DOUBLE) * largest
     usual = worst.copy()
     steps = np.spacing(matrix[:, single].astype(np.float32)).astype(float)
     usual[single] = np.sqrt(weights @ np.square(steps))

@@ -6,6 +6,7 @@ neighbours. Both assume equal variances, so a finding must also pass a test that
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import NamedTuple
@@ -62,13 +63,14 @@ def unmodelled_dependence(regression: Regression) -> tuple[str, ...]:
     frame = with_index_columns(rows.frame, [name for name in rows.frame.index.names if name])
     taken = {*design.response.sources, *design.fixed_effects, design.weight_column}
     taken.update(design.outcome.sources)
-    others = [name for name in frame.columns.drop_duplicates(keep=False) if name not in taken]
+    uses = Counter(frame.columns.tolist())
+    others = [name for name in uses if uses[name] == 1 and name not in taken]
     sources = set(design.covariates.sources)
     unused = [name for name in others if name not in sources]
     # An index is often just the rows' order.
     plain = {name for name in unused if name in rows.frame}
-    dtypes = frame.dtypes.to_dict()
-    times = [name for name in others if name in plain or _named_as_time(name, dtypes[name])]
+    dated = {name for name in (*unused, *design.covariates.levels) if frame[name].dtype.kind == "M"}
+    times = [name for name in others if name in plain or _named_as_time(name, name in dated)]
     if not (times or unused) or (asked and asked.clock):
         return ()
     table, sentences, groups = _Table(regression, frame), [], asked and asked.groups
@@ -96,8 +98,8 @@ def _named_as_label(column: pd.Series) -> bool:
     return column.dtype.kind not in "iuf" or bool(_LABEL_WORDS.search(str(column.name)))
 
 
-def _named_as_time(name: Hashable, dtype: np.dtype) -> bool:
-    return dtype.kind == "M" or bool(_TIME_WORDS.search(str(name)))
+def _named_as_time(name: Hashable, holds_dates: bool) -> bool:
+    return holds_dates or bool(_TIME_WORDS.search(str(name)))
 
 
 def _clearest(
@@ -192,7 +194,7 @@ class _Table:
         first, second = order[:-1][close], order[1:][close]
         rises = np.sign(self._matrix[second, -1] - self._matrix[first, -1])
         one_way = abs(rises.sum()) >= (2 * _MOST_ONE_WAY - 1) * np.abs(rises).sum()
-        timely = _named_as_time(column.name, column.dtype) or (clock.regular and not one_way)
+        timely = _named_as_time(name, column.dtype.kind == "M") or (clock.regular and not one_way)
         if not timely or len(first) < _FEWEST_PAIRS or fit.dof < 3 or fit.variance < 1e-20:
             return None
         return _serial(fit, name, first, second, self._weights)
