@@ -7,42 +7,58 @@ import io
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Annotated, Any
 
 import typer
 
 import bmsbridge as bb
-from bmsbridge.cli import analysis, stress
+from bmsbridge.cli import analysis, price, stress
 from bmsbridge.cli.census import census, prepare
 from bmsbridge.cli.doctor import doctor
+from bmsbridge.cli.groups import with_options
 from bmsbridge.cli.messages import with_flags
 from bmsbridge.cli.output import tell
-from bmsbridge.cli.price import price_app, replicate_price
 from bmsbridge.cli.replicate_cma import replicate_cma
 from bmsbridge.cli.script import run
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-replicate_app = typer.Typer(help="Run a paper's experiments again.", no_args_is_help=True)
+_COMMANDS: dict[str, Any] = {
+    "fit": analysis.fit,
+    "predict": analysis.predict,
+    "report": analysis.report,
+    "robustness": stress.robustness,
+    "influence": stress.influence,
+    "cross-validate": stress.cross_validate,
+    "run": run,
+    "census": census,
+    "prepare": prepare,
+    "doctor": doctor,
+    "price": {"location": price.location, "counts": price.counts, "equivalence": price.equivalence},
+    "replicate": {"cma": replicate_cma, "price": price.replicate_price},
+}
+_HEADINGS = {
+    "price": "What it costs to admit doubt about a model.",
+    "replicate": "Run a paper's experiments again.",
+}
+_HELP: dict[str, Any] = {"help_option_names": ["--help", "-h"]}
 
-app.command()(analysis.fit)
-app.command()(analysis.predict)
-app.command()(analysis.report)
-app.command()(stress.robustness)
-app.command()(stress.influence)
-app.command()(stress.cross_validate)
-app.command()(run)
-app.command()(census)
-app.command()(prepare)
-app.command()(doctor)
-replicate_app.command("cma")(replicate_cma)
-replicate_app.command("price")(replicate_price)
-app.add_typer(price_app, name="price")
-app.add_typer(replicate_app, name="replicate")
+
+def _app(commands: dict[str, Any], needed: Container[str]) -> typer.Typer:
+    """Options are slow to set up, so only the commands that are ``needed`` get theirs."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, context_settings=_HELP)
+    for name, command in commands.items():
+        if isinstance(command, dict):
+            app.add_typer(_app(command, needed), name=name, help=_HEADINGS[name])
+        else:
+            taker = with_options(command) if name in needed else lambda: None
+            app.command(name, help=command.__doc__)(taker)
+    return app
+
+
+def _root(words: list[str]) -> Any:
+    app = _app(_COMMANDS, _COMMANDS if "run" in words else words)
+    app.callback()(_top_level)
+    return typer.main.get_command(app)
 
 
 def _print_version(asked: bool) -> None:
@@ -51,7 +67,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _top_level(
     version: Annotated[
         bool,
@@ -70,13 +85,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    flags: dict[str, str] = {}
+    root = _root(words)
+
+    def flagged(message: object) -> str:
+        return with_flags(str(message), _flags(_root(["fit"]), ["fit"]) | _flags(root, words))
+
     try:
-        root = typer.main.get_command(app)
-        flags = _flags(root, ["fit"]) | _flags(root, words)
         _refuse_repeats(root, words)
         with warnings.catch_warnings():
-            once = functools.cache(lambda text: tell(f"Warning: {with_flags(text, flags)}"))
+            once = functools.cache(lambda text: tell(f"Warning: {flagged(text)}"))
             warnings.showwarning = lambda text, *_, **__: once(str(text))
             return root.main(words, prog_name="bmsbridge", standalone_mode=False) or 0
     except typer.TyperException as error:
@@ -88,9 +105,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         tell("Error: There is not enough memory. Use fewer rows or covariates.")
     except (ValueError, TypeError, OSError) as error:
-        tell(f"Error: {with_flags(str(error), flags)}")
+        tell(f"Error: {flagged(error)}")
     except bb.RUnavailableError as error:
-        tell(*f"Error: {with_flags(str(error), flags)}".splitlines())
+        tell(*f"Error: {flagged(error)}".splitlines())
     return 1
 
 
@@ -100,7 +117,7 @@ def _refuse_repeats(command: Any, words: list[str]) -> None:
         command, words = command.commands[words[0]], words[1:]
     if hasattr(command, "commands"):
         return
-    parser = command.make_parser(command.context_class(command, help_option_names=["--help", "-h"]))
+    parser = command.make_parser(command.context_class(command, **_HELP))
     for option, count in Counter(parser.parse_args(list(words))[2]).items():
         if count > 1 and not option.multiple:
             flags = " or ".join([*option.opts, *option.secondary_opts])

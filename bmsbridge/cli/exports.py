@@ -1,24 +1,19 @@
 """Further results, each written to a file of its own."""
 
-# `option` makes a field, which the linter cannot see.
-
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
 lazy import pandas as pd
 
 import bmsbridge as bb
 from bmsbridge import checks
-from bmsbridge.cli.groups import Group, option
+from bmsbridge.cli.groups import Extra, option
 from bmsbridge.cli.output import tell
 from bmsbridge.files.atomic import replacing
 lazy from bmsbridge.results.model_table import MOST_MODELS
 lazy from bmsbridge.text.tables import FORMATS
 
 
-@dataclass(frozen=True)
-class Exports:
+class Exports(Extra, panel="Further files"):
     best_models: str | None = option("A table of the best models, as dredge gives.", "FILE")
     top: int | None = option("How many of them. Default: 10.", "N")
     residuals: str | None = option("A table of fitted values and residuals.", "FILE")
@@ -26,7 +21,6 @@ class Exports:
     posterior_draws: int | None = option("How many of them. Default: 4000.", "N")
 
     def files(self) -> list[str]:
-        """Check what can be checked before there is a fit."""
         for flag, file, suffixes in (
             ("--best-models", self.best_models, FORMATS),
             ("--residuals", self.residuals, FORMATS),
@@ -34,12 +28,11 @@ class Exports:
         ):
             if file is not None and Path(file).suffix.lower() not in suffixes:
                 raise ValueError(f"End {flag} {file} in {' or '.join(suffixes)}.")
-        for flag, count, needed, file in (
-            ("--top", self.top, "--best-models", self.best_models),
-            ("--posterior-draws", self.posterior_draws, "--posterior", self.posterior),
-        ):
-            if count is not None and checks.whole_number(flag, count, 1) and file is None:
-                raise ValueError(f"Leave out {flag}: it goes with {needed} FILE.")
+        self.needs("top", "best_models")
+        self.needs("posterior_draws", "posterior")
+        for flag, count in ("--top", self.top), ("--posterior-draws", self.posterior_draws):
+            if count is not None:
+                checks.whole_number(flag, count, 1)
         if self.top and self.top > MOST_MODELS:
             raise ValueError(f"--top must be at most {MOST_MODELS:,}.")
         return [file for file in (self.best_models, self.residuals, self.posterior) if file]
@@ -54,6 +47,3 @@ class Exports:
             with replacing(self.posterior) as scratch:
                 tree.to_netcdf(scratch, engine="netcdf4")
         tell(*(f"Wrote {file}." for file in self.files()))
-
-
-ExportOptions = Annotated[Exports, Group("Further files")]

@@ -1,26 +1,21 @@
 """Any of `bmsbridge.plots`, written to a file. What a plot needs is read from its signature."""
 
-# `option` makes a field, which the linter cannot see.
-# ruff: noqa: RUF009
-
 import inspect
 import re
 from annotationlib import Format
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 lazy import pandas as pd
 
 import bmsbridge as bb
 from bmsbridge import checks
-from bmsbridge.cli.groups import Group, option
+from bmsbridge.cli.groups import Extra, MakeDesign, option
 from bmsbridge.cli.output import tell
-from bmsbridge.cli.sources import number_or_name
-lazy from bmsbridge.design.labelled import Design
+from bmsbridge.cli.priors import number_or_name
+from bmsbridge.files.names import split_names
 lazy from bmsbridge.design.tables import find
-lazy from bmsbridge.files.names import match_name
 lazy from bmsbridge.plots import canvas, style
 
 _SUFFIXES = (".png", ".pdf", ".svg")
@@ -32,10 +27,7 @@ class _Request(NamedTuple):
     arguments: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Figures:
-    """The plots to write."""
-
+class Figures(Extra, panel="Plots"):
     plot: list[str] | None = option(
         "Write a .png, .pdf or .svg, as in inclusion=a.pdf or coefficient_density:snow=b.png.",
         "PLOT=FILE",
@@ -44,21 +36,16 @@ class Figures:
         "For each plot that takes it, as in covariates=a,b or width=3.5.", "NAME=VALUE"
     )
 
-    def files(self, *, predicting: bool) -> list[str]:
-        """Check what can be checked before there is a fit."""
-        requests = self._requests()
-        for name, *_ in requests:
+    def files(self) -> list[str]:
+        return [request.file for request in self._requests()]
+
+    def check(self, design: MakeDesign, *, predicting: bool) -> None:
+        for name, _, arguments in self._requests():
             if "new" in _needed(name) and not predicting:
                 raise ValueError(f"The plot {name} needs --predict or --scenario.")
-        return [request.file for request in requests]
-
-    def check(self, design: Callable[[], Design]) -> None:
-        """Find a misspelt covariate before the search."""
-        if named := [one.arguments for one in self._requests() if "covariate" in one.arguments]:
-            made = design()
-            known = list(dict.fromkeys([*made.column_index, *made.term_index, *made.settable]))
-            for arguments in named:
-                find(arguments["covariate"], known, "--plot")
+            if "covariate" in arguments:
+                known = [*design().column_index, *design().term_index, *design().settable]
+                find(arguments["covariate"], dict.fromkeys(known), "--plot")
 
     def write(self, cma: bb.CMA, new: pd.DataFrame | None, **made: Any) -> None:
         """``made`` has other results by their class's name, such as a ``Comparison``."""
@@ -66,9 +53,8 @@ class Figures:
             first, *_ = _parameters(name).values()
             if "new" in _needed(name):
                 arguments["new"] = new
-            if isinstance(names := arguments.get("covariates"), str):
-                whole = match_name(names, cma.fit.covariates) is not None
-                arguments["covariates"] = [names] if whole else names.split(",")
+            if "covariates" in arguments:
+                arguments["covariates"] = split_names([arguments["covariates"]], cma.fit.covariates)
             with canvas.offscreen(arguments.pop("width", style.PAGE_WIDTH)):
                 drawn = getattr(bb.plots, name)(_subject(first.annotation, cma, made), **arguments)
             bb.plots.save(drawn.figure, file)
@@ -96,9 +82,6 @@ class Figures:
                 how = f"--plot {name}:NAME={file}" if key == "covariate" else f"--plot-option {key}"
                 raise ValueError(f"The plot {name} needs its {key}. Give {how}.")
         return requests
-
-
-FigureOptions = Annotated[Figures, Group("Plots")]
 
 
 def _request(text: str) -> _Request:

@@ -1,17 +1,15 @@
 """The rows to predict, from a file or as scenarios, checked against the fit's columns."""
 
-# `option` makes a field, which the linter cannot see.
-# ruff: noqa: RUF009
-
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 lazy import pandas as pd
 
 import bmsbridge as bb
-from bmsbridge.cli.groups import Group, option
-from bmsbridge.cli.options import Reading
+from bmsbridge import checks
+from bmsbridge.cli.groups import Extra, Group, MakeDesign, option
+from bmsbridge.cli.reading import Reading
 from bmsbridge.files.names import IfPresent, match_name
 lazy from bmsbridge.design.labelled import Design
 lazy from bmsbridge.design.scenarios import Scenarios
@@ -24,8 +22,25 @@ type _Frame = pd.DataFrame
 type _Finish = Callable[[bb.Fit], NewRows]
 
 
-@dataclass(frozen=True)
-class Asking:
+class Intervals(Extra, panel="Output"):
+    """The arguments of `predict_interval` and `coefficient_intervals`."""
+
+    level: float | None = option("Add credible intervals, such as 0.95.", "P")
+    kind: Literal["observation", "mean"] | None = option(
+        "Cover an observation (default) or the mean; in a logistic fit the default is the mean.",
+        "KIND",
+    )
+
+    def __post_init__(self) -> None:
+        if self.level is not None:
+            checks.number("level", self.level, 0, 1, strict=True)
+
+    def check(self, design: MakeDesign, *, predicting: bool) -> None:
+        if self.kind and not (predicting and self.level):
+            raise ValueError("Leave out --kind: it is for predictions with --level.")
+
+
+class Asking(Group, panel="Scenarios"):
     scenario: list[str] | None = option(
         "One row: a number, level, min, max, median or p90. Other columns are typical.",
         "NAME=VALUE",
@@ -36,7 +51,8 @@ class Asking:
     )
 
 
-ScenarioOptions = Annotated[Asking, Group("Scenarios")]
+class NewReading(Reading, panel="Reading the --predict table", prefix="predict_", last=True):
+    """Of the training table's options it inherits the decimal mark and the text columns."""
 
 
 class NewRows(NamedTuple):
@@ -45,49 +61,56 @@ class NewRows(NamedTuple):
     are_scenarios: bool = False
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(Asking, panel="Scenarios"):
     """What the command line asks to have predicted, if anything."""
 
-    new_file: str | None
-    reading: Reading
-    asking: Asking
-    prefixed: bool = True  # whether the options for reading are the --predict-... ones
-    most_rows: int | None = None
+    new_file: str | None = option("Rows to predict.", "NEW", "--predict", panel="Output")
+    reading: NewReading = NewReading()
 
     def __post_init__(self) -> None:
-        given = [self.new_file, self.asking.scenarios, self.asking.scenario]
+        given = [self.new_file, self.scenarios, self.scenario]
         if sum(one is not None for one in given) > 1:
             raise ValueError(
                 "Give either a table of rows to predict, --scenarios or --scenario, not both."
             )
-        if self.asking.versus and not self:
+        if self.versus and not self:
             raise ValueError("--versus needs rows to compare: --scenario, --scenarios or a table.")
+        if self.file is None:
+            flags = "--predict or " * bool(self.reading.prefix)
+            self.reading.refuse(f"there is no table to read, given with {flags}--scenarios")
 
     def __bool__(self) -> bool:
-        return self.file is not None or bool(self.asking.scenario)
+        return self.file is not None or bool(self.scenario)
 
     @property
     def file(self) -> str | None:
-        return self.asking.scenarios if self.new_file is None else self.new_file
+        return self.scenarios if self.new_file is None else self.new_file
 
-    def prepare(self, label: str | None, design: Design, text: Sequence[str]) -> _Finish:
+    def prepare(
+        self, label: str | None, design: Design, training: Reading, text: list[str], most: int
+    ) -> _Finish:
         """Read and check the rows. Scenarios need the fit too, so that is the second step."""
-        frame, named = self._read(label, design, text), dict[Hashable, Any]()
+        text = [*text, *(training.text_columns or ())]
+        frame, named = self._read(label, design, training.decimal, text), dict[Hashable, Any]()
+        if frame is not None and 0 < most < len(frame):
+            raise ValueError(
+                f"There are {len(frame):,} rows to predict, and a report takes up to {most:,}. "
+                "For more, use bmsbridge fit --predict."
+            )
         if self.new_file is not None:
             _refuse_unpredictable(frame, design)
         elif frame is not None:
             named = Scenarios(design, None).named(_with_names(frame, design))
         else:
-            named = {"scenario": _settings(self.asking.scenario or (), "--scenario", design)}
+            named = {"scenario": _settings(self.scenario or (), "--scenario", design)}
         labels = list(named or frame.index)  # type: ignore[union-attr]
-        versus, other, baseline = self.asking.versus or (), {}, None
+        versus, other, baseline = self.versus or (), {}, None
         if len(versus) == 1 and ("=" not in versus[0] or versus[0] in labels):
             baseline = find(versus[0], labels, "--versus")
             if len(labels) == 1:
                 raise ValueError("With one row, write --versus as NAME=VALUE.")
         elif versus:
-            kept = named["scenario"] if self.asking.scenario else {}
+            kept = named["scenario"] if self.scenario else {}
             baseline = _VERSUS + "_" * (_VERSUS in labels)
             other = {baseline: kept | _settings(versus, "--versus", design)}
         if named or other:
@@ -101,32 +124,28 @@ class Wanted:
 
         return finish
 
-    def _read(self, label: str | None, design: Design, text: Sequence[str]) -> pd.DataFrame | None:
+    def _read(
+        self, label: str | None, design: Design, decimal: str | None, text: list[str]
+    ) -> pd.DataFrame | None:
         """The file's rows. Columns in ``text``, and levels of text, stay as they are written."""
         if self.file is None:
             return None
         used = [*design.covariates.sources, *design.fixed_effects, design.weight_column]
-        used += design.dependence_columns
-        used += design.outcome.sources
+        used += *design.dependence_columns, *design.outcome.sources
         factors = design.covariates.levels | design.fixed_effects
         if design.dependence and design.dependence.levels:
             factors[design.dependence.groups] = design.dependence.levels
         text = [*text, *(str(name) for name in factors if isinstance(factors[name][0], str))]
         if label is not None and match_name(label, used) is None:
             text.append(label)
-        reading = self.reading
+        reading = replace(self.reading, decimal=self.reading.decimal or decimal)
         if self.new_file is None:  # a scenario named "mean" or "total" is no row of statistics
             reading = replace(reading, keep_rows=[*range(1, _NEVER_TOTALS)])
         try:
             frame = reading.read(self.file, map(IfPresent, text))
         except ValueError as error:
-            flag = " (--predict-" if self.prefixed else " (--"
+            flag = " (--predict-" if reading.prefix else " (--"
             raise ValueError(str(error).replace(" (--", flag)) from error
-        if self.most_rows is not None and len(frame) > self.most_rows:
-            raise ValueError(
-                f"There are {len(frame):,} rows to predict, and a report takes up to "
-                f"{self.most_rows:,}. For more, use bmsbridge fit --predict."
-            )
         if label is not None and (match_name(label, frame) or not isinstance(label, IfPresent)):
             frame = frame.set_index(
                 find(label, frame.columns, "row_label"),

@@ -5,14 +5,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 lazy import pandas as pd
 
 import bmsbridge as bb
-from bmsbridge.cli.groups import option
+from bmsbridge.cli.groups import Extra, option
 from bmsbridge.files.atomic import replacing
 from bmsbridge.text.escaping import printable
 lazy from bmsbridge.text.summary import Summary, in_terminal
@@ -31,9 +30,7 @@ def check_outputs(
     """Refuse a file that cannot be written, is an input or is named twice. Call before the work."""
     read = [_status(name) for name in inputs if name is not None]
     targets: set[Path] = set()
-    for name in outputs:
-        if name is None:
-            continue
+    for name in (name for name in outputs if name is not None):
         if str(name) == "-":
             raise ValueError("An output needs a file's name, not '-'.")
         target = Path(os.path.realpath(Path(name).expanduser()))
@@ -60,8 +57,7 @@ def _status(name: str | Path) -> os.stat_result | None:
         return None
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Extra, panel="Output"):
     """Where results go, and in what form."""
 
     format: Literal["table", "csv", "json", "latex", "markdown"] | None = option(
@@ -86,12 +82,11 @@ class Output:
             return form
         raise ValueError(f"End --out in one of {', '.join(suffixes)}, or give --format.")
 
-    def check(
-        self, inputs: Iterable[str | Path | None], other_outputs: Iterable[str | Path | None] = ()
-    ) -> str:
-        """`check_outputs`, and return `form`."""
-        check_outputs([self.out, *other_outputs], inputs)
-        return self.form
+    def files(self) -> list[str]:
+        return [self.out] if self.form and self.out is not None else []
+
+    def check_inputs(self, *inputs: str) -> None:
+        check_outputs(self.files(), inputs)
 
     def write(
         self,

@@ -1,20 +1,15 @@
 """The options that lay out the paper's table."""
 
-# `option` makes a field, which the linter cannot see.
-# ruff: noqa: RUF009
+from collections.abc import Hashable, Sequence
+from typing import Any
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any
-
-from bmsbridge.cli.groups import Group, given, option
+from bmsbridge.cli.groups import Extra, MakeDesign, option
 from bmsbridge.files.names import match_name, split_names
 lazy from bmsbridge.design.labelled import Design
 lazy from bmsbridge.results.paper import Layout
 
 
-@dataclass(frozen=True)
-class Paper:
+class Paper(Extra, panel="The paper's table (.tex, .docx, .md, or with any of these)"):
     """The arguments of `bmsbridge.paper_table`."""
 
     columns: list[str] | None = option(
@@ -27,18 +22,26 @@ class Paper:
     order: list[str] | None = option("inclusion (default), data, name, or covariates.", "ORDER")
     sections: list[str] | None = option("A heading and its covariates.", "TEXT=A,B", "--section")
     caption: str | None = option("The table's title.", "TEXT")
-    check: bool | None = option("Add least squares on the covariates likelier in than out.")
+    classical: bool | None = option(
+        "Add least squares on the covariates likelier in than out.", flag="--check"
+    )
     check_on: list[str] | None = option("Or on these covariates.", "A,B")
     cluster: str | None = option("Cluster that check's errors. Default: --groups.", "COLUMN")
 
+    @property
+    def need(self) -> str | None:
+        """What was asked for that needs the rows."""
+        return "The least-squares check" if self.flags("classical", "check_on", "cluster") else None
+
     def arguments(self, design: Design) -> dict[str, Any]:
         known = [*design.term_index, *design.column_index]
-        arguments = given(self)
+        arguments = self.given()
         if self.columns:
             arguments["columns"] = [one.strip() for one in split_names(self.columns, ())]
         if self.order:
             order = split_names(self.order, known)
             arguments["order"] = order[0] if len(order) == 1 else order
+        arguments["check"] = arguments.pop("classical", False)
         if arguments.pop("check_on", None):
             arguments["check"] = split_names(self.check_on or (), known)
         arguments["labels"], arguments["sections"] = {}, {}
@@ -52,13 +55,9 @@ class Paper:
             arguments["sections"].setdefault(title, []).extend(split_names([names], known))
         return arguments
 
-    def check_against(self, design: Callable[[], Design]) -> None:
-        """Find a misspelt name before the search."""
-        if given(self):
-            Layout(**self.arguments(made := design())).arranged(made)
-
-
-PaperOptions = Annotated[Paper, Group("The paper's table (.tex, .docx, .md, or with any of these)")]
+    def check(self, design: MakeDesign, *, predicting: bool) -> None:
+        if self.given():
+            Layout(**self.arguments(design())).arranged(design())
 
 
 def _halves(text: str, flag: str, known: Sequence[Hashable]) -> tuple[str, str]:

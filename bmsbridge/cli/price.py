@@ -1,16 +1,15 @@
 """The price of model uncertainty, on a column of a file, and the replication of the talk."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import typer
 lazy import pandas as pd
 
 from bmsbridge import checks
-from bmsbridge.cli.groups import Group, given, option, refuse, with_groups
-from bmsbridge.cli.options import OutputOptions, Reading, ReadOptions, TableFile
+from bmsbridge.cli.groups import REQUIRED, Group, option
 from bmsbridge.cli.output import Output
+from bmsbridge.cli.priors import Pair
+from bmsbridge.cli.reading import Reading, TableFile
 lazy from bmsbridge import price
 lazy from bmsbridge.design.tables import find
 lazy from bmsbridge.price.counts.fit import MODELS
@@ -18,50 +17,37 @@ lazy from bmsbridge.price.location.families import FAMILIES
 lazy from bmsbridge.price.location.posterior import summaries
 lazy from bmsbridge.price.replication.run import writes
 
-price_app = typer.Typer(help="What it costs to admit doubt about a model.", no_args_is_help=True)
-
 _SCALES = ("mean_width", "predictive_width", "area", "max_width")
-
-Column = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="Needed if the table has several.")
-]
-Level = Annotated[float, typer.Option(metavar="P", help="Of intervals and bands.")]
+_COLUMN = option("Needed if the table has several.", "COLUMN")
+_LEVEL = option("Of intervals and bands.", "P", default=0.9)
 
 
-@dataclass(frozen=True)
-class Shape:
-    """What is known of the shape of the errors."""
-
+class Shape(Group, panel="Shape of the errors"):
     shape: float | None = option("A known k or β.", "X")
-    shape_range: tuple[float, float] | None = option("Or a range on which it is uniform.", "LO HI")
+    shape_range: Pair | None = option("Or a range on which it is uniform.", "LO HI")
 
 
-@dataclass(frozen=True)
-class CountPriors:
+class CountPriors(Group, panel="Priors"):
     """The parts of `price.CountPrior`."""
 
-    mu: tuple[float, float] | None = option("Normal prior for μ. Default: 0 10.", "MEAN SD")
-    sigma: tuple[float, float] | None = option("Half-t prior for σ. Default: 4 1.", "DF SCALE")
-    variance: tuple[float, float] | None = option(
-        "Or an inverse-gamma prior for σ².", "SHAPE SCALE"
-    )
-    alpha: tuple[float, float] | None = option("Gamma prior for α. Default: 2 0.5.", "SHAPE RATE")
+    mu: Pair | None = option("Normal prior for μ. Default: 0 10.", "MEAN SD")
+    sigma: Pair | None = option("Half-t prior for σ. Default: 4 1.", "DF SCALE")
+    variance: Pair | None = option("Or an inverse-gamma prior for σ².", "SHAPE SCALE")
+    alpha: Pair | None = option("Gamma prior for α. Default: 2 0.5.", "SHAPE RATE")
 
     def prior(self) -> price.CountPrior:
-        if self.sigma and self.variance:
-            raise ValueError("Give either --sigma or --variance, not both.")
+        self.at_most_one("sigma", "variance")
         kinds: dict[str, tuple[str, Any]] = {
             "mu": ("mu", price.Normal),
             "sigma": ("sigma", price.HalfT),
             "variance": ("sigma", price.InverseGamma),
             "alpha": ("alpha", price.Gamma),
         }
-        parts = {kinds[name][0]: kinds[name][1](*pair) for name, pair in given(self).items()}
+        parts = {kinds[name][0]: kinds[name][1](*pair) for name, pair in self.given().items()}
         return price.CountPrior(**parts)
 
 
-@dataclass(frozen=True)
-class Sampling:
+class Sampling(Group, panel="Sampling"):
     """Arguments of `price.fit_counts`."""
 
     chains: int | None = option("Default: 4.", "N")
@@ -69,27 +55,22 @@ class Sampling:
     seed: int | None = option("Default: 0.", "N")
 
 
-@price_app.command()
-@with_groups
 def location(
     file: TableFile,
-    column: Column = None,
-    family: Annotated[
-        Literal["gaussian", "t", "power-exponential"] | None,
-        typer.Option(help="One family of errors, with its maximum likelihood. Default: all."),
-    ] = None,
-    level: Level = 0.9,
-    *,
-    known: Annotated[Shape, Group("Shape of the errors")],
-    reading: ReadOptions,
-    output: OutputOptions,
+    known: Shape,
+    output: Output,
+    reading: Reading,
+    column: str | None = _COLUMN,
+    family: Literal["gaussian", "t", "power-exponential"] | None = option(
+        "One family of errors, with its maximum likelihood. Default: all."
+    ),
+    level: float = _LEVEL,
 ) -> None:
     """The centre of some measurements, under Gaussian, t and power-exponential errors."""
-    output.check(inputs=[file])
+    output.check_inputs(file)
     if family in (None, "gaussian"):
-        refuse(known, "a shape goes with --family t or --family power-exponential")
-    if len(given(known)) > 1:
-        raise ValueError("Give either --shape or --shape-range, not both.")
+        known.refuse("a shape goes with --family t or --family power-exponential")
+    known.at_most_one("shape", "shape_range")
     y = _column(reading.read(file), column, "--column")
     shape = known.shape_range or known.shape
     names = [family] if family else list(FAMILIES)
@@ -109,39 +90,29 @@ def location(
     )
 
 
-@price_app.command()
-@with_groups
 def counts(
     file: TableFile,
-    column: Column = None,
-    model: Annotated[
-        Literal["poisson", "prep", "mixture"] | None, typer.Option(help="Default: all three.")
-    ] = None,
-    group: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Says which of two arms a row is in.")
-    ] = None,
-    control: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="The control arm's label in --group.")
-    ] = None,
-    table: Annotated[
-        Literal["summary", "band", "predictive", "latent"],
-        typer.Option(help="E(y), the band for G, predictive probabilities or each row's θ."),
-    ] = "summary",
-    level: Level = 0.9,
-    *,
-    priors: Annotated[CountPriors, Group("Priors")],
-    sampling: Annotated[Sampling, Group("Sampling")],
-    reading: ReadOptions,
-    output: OutputOptions,
+    priors: CountPriors,
+    sampling: Sampling,
+    output: Output,
+    reading: Reading,
+    column: str | None = _COLUMN,
+    model: Literal["poisson", "prep", "mixture"] | None = option("Default: all three."),
+    group: str | None = option("Says which of two arms a row is in.", "COLUMN"),
+    control: str | None = option("The control arm's label in --group.", "LABEL"),
+    table: Literal["summary", "band", "predictive", "latent"] = option(
+        "E(y), the band for G, predictive probabilities or each row's θ.", default="summary"
+    ),
+    level: float = _LEVEL,
 ) -> None:
     """Counts under the Poisson, random-effects Poisson and Dirichlet-process mixture models."""
-    output.check(inputs=[file])
+    output.check_inputs(file)
     checks.number("level", level, 0, 1, strict=True)
     if control is not None and group is None:
         raise ValueError("--control names a label in the column --group. Give that too.")
     if priors.alpha and model not in (None, "mixture"):
         raise ValueError("Leave out --alpha: only the mixture has an α.")
-    options: dict[str, Any] = given(sampling) | {"prior": priors.prior()}
+    options: dict[str, Any] = sampling.given() | {"prior": priors.prior()}
     frame = reading.read(file, [] if group is None else [group])
     models = [model] if model else list(MODELS)
     fits: dict[tuple[str, ...], price.CountFit]
@@ -172,26 +143,22 @@ def counts(
     )
 
 
-@price_app.command()
-@with_groups
 def equivalence(
     file: TableFile,
-    column: Column = None,
-    sizes: Annotated[
-        list[int] | None,
-        typer.Option("--size", metavar="N", help="Of the subsamples. Default: n/8, n/4, n/2, n."),
-    ] = None,
-    repeats: Annotated[int, typer.Option(metavar="N", help="Subsamples of each size.")] = 5,
-    level: Level = 0.9,
-    *,
-    priors: Annotated[CountPriors, Group("Priors")],
-    sampling: Annotated[Sampling, Group("Sampling")],
-    reading: ReadOptions,
-    output: OutputOptions,
+    priors: CountPriors,
+    sampling: Sampling,
+    output: Output,
+    reading: Reading,
+    column: str | None = _COLUMN,
+    sizes: list[int] | None = option(
+        "Of the subsamples. Default: n/8, n/4, n/2, n.", "N", "--size"
+    ),
+    repeats: int = option("Subsamples of each size.", "N", default=5),
+    level: float = _LEVEL,
 ) -> None:
     """The price of assuming PREP: how many counts the mixture needs to be as precise."""
-    output.check(inputs=[file])
-    options: dict[str, Any] = given(sampling) | {"prior": priors.prior()}
+    output.check_inputs(file)
+    options: dict[str, Any] = sampling.given() | {"prior": priors.prior()}
     y = _column(reading.read(file), column, "--column")
     curves = price.learning_curves(y, sizes, repeats=repeats, level=level, **options)
     found = [price.data_equivalence(curves, scale, len(y), level=level) for scale in _SCALES]
@@ -253,15 +220,11 @@ def _arms(y: pd.Series, labels: pd.Series, control: str | None) -> list[pd.Serie
 
 
 def replicate_price(
-    out: Annotated[str, typer.Option(metavar="DIR", help="The folder to write to.")],
-    nb10: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The NB10 weighings, micrograms below 10 g.")
-    ] = None,
-    column: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Their column, if that is not plain.")
-    ] = None,
-    data_sets: Annotated[int, typer.Option(metavar="N", help="Simulated at each size.")] = 12,
-    seed: Annotated[int, typer.Option(metavar="N", help="For the simulations.")] = 0,
+    out: str = option("The folder to write to.", "DIR", default=REQUIRED),
+    nb10: str | None = option("The NB10 weighings, micrograms below 10 g.", "FILE"),
+    column: str | None = option("Their column, if that is not plain.", "COLUMN"),
+    data_sets: int = option("Simulated at each size.", "N", default=12),
+    seed: int = option("For the simulations.", "N", default=0),
 ) -> None:
     """Every table and figure of Draper's talk, and a verdict on each of its claims."""
     weighings = None

@@ -1,26 +1,18 @@
 """The command ``replicate cma``."""
 
-# `option` makes a field, which the linter cannot see.
-# ruff: noqa: RUF009
-
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-import typer
+from typing import Any, Literal
 
 import bmsbridge as bb
 from bmsbridge.cli.census import years_kept
-from bmsbridge.cli.groups import Group, given, option, refuse, with_groups
-from bmsbridge.cli.options import Columns, Pair, Reading, ReadOptions
+from bmsbridge.cli.columns import Columns
+from bmsbridge.cli.groups import REQUIRED, Group, option
 from bmsbridge.cli.output import Output, check_outputs, tell
-from bmsbridge.cli.sources import number_or_name, read_columns
+from bmsbridge.cli.priors import Pair, number_or_name
+from bmsbridge.cli.reading import Reading
 
 
-@dataclass(frozen=True)
-class Table:
-    """Figure 3's table."""
-
+class Table(Group, panel="Figure 3's table (repeat an option to give several)"):
     data: str | None = option("A table, or - for standard input. Default: mtcars.", "FILE")
     response: str | None = option("The column to predict.", "COLUMN")
     count: str | None = option("Or predict the growth of these yearly counts.", "COLUMN")
@@ -33,9 +25,27 @@ class Table:
     sizes: list[int] | None = option("A training size. Default: about ten.", "N", "--size")
     title: str | None = option("Default: the file's name.", "TEXT")
 
+    def arguments(self, reading: Reading) -> dict[str, Any]:
+        own = {name: value for name, value in self.given().items() if name in ("sizes", "title")}
+        if self.data is None:
+            self.refuse("name a table with --data first", but=tuple(own))
+            reading.refuse("name a table with --data first")
+            return own
+        self.needs("year", "count")
+        if self.count is not None and self.response is not None:
+            raise ValueError("Leave out --response: with --count, it is the growth rate.")
+        shared = {name: value for name, value in self.given().items() if hasattr(Columns, name)}
+        shared.setdefault("response", self.count and "growth")
+        frame, roles = Columns(**shared).read(self.data, reading)
+        if self.count is not None:
+            years = len(frame)
+            frame = bb.datasets.census_growth(frame, self.count, self.year or "year")
+            tell(years_kept(len(frame), years))
+        title = None if self.data == "-" else Path(self.data).name
+        return {"data": frame, "title": title} | roles | own
 
-@dataclass(frozen=True)
-class Study:
+
+class Study(Group, panel="The experiments"):
     """The arguments of `bmsbridge.studies.replicate_cma`."""
 
     full: bool | None = option("Also run the whole grid. Repeat the command to resume.")
@@ -51,16 +61,14 @@ class Study:
     progress: bool | None = option("Report the time left.", flag="--progress/--no-progress")
 
 
-@with_groups
 def replicate_cma(
-    *,
-    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for figures and tables.")],
-    study: Annotated[Study, Group("The experiments")],
-    table: Annotated[Table, Group("Figure 3's table (repeat an option to give several)")],
-    reading: ReadOptions,
+    study: Study,
+    table: Table,
+    reading: Reading,
+    out: str = option("The folder for figures and tables.", "DIR", default=REQUIRED),
 ) -> None:
     """Redo the figures of the paper on credal model averaging, and check its claims."""
-    arguments = given(study) | _table_arguments(table, reading)
+    arguments = study.given() | table.arguments(reading)
     if study.g is not None:
         arguments["g"] = number_or_name(study.g)
     names = ("claims", "figure*", "inclusion")
@@ -74,34 +82,3 @@ def replicate_cma(
         heading=summary.heading,
         closing=[*summary.verdict, f"The figures and their numbers are in {out}."],
     )
-
-
-def _table_arguments(table: Table, reading: Reading) -> dict[str, Any]:
-    arguments = {name: value for name, value in given(table).items() if name in ("sizes", "title")}
-    if table.data is None:
-        refuse(table, "name a table with --data first", but=tuple(arguments))
-        refuse(reading, "name a table with --data first")
-        return arguments
-    if table.count is None and table.year is not None:
-        raise ValueError("Leave out --year: it goes with --count.")
-    if table.count is not None and table.response is not None:
-        raise ValueError("Leave out --response: with --count, it is the growth rate.")
-    if table.covariates and table.exclude:
-        raise ValueError("Give either --covariate or --exclude, not both.")
-    columns = Columns(
-        response=table.response if table.count is None else "growth",
-        covariates=table.covariates,
-        exclude=table.exclude,
-        always=table.always,
-        categorical=table.categorical,
-        missing=table.missing,
-    )
-    frame, roles = read_columns(table.data, reading, columns)
-    if table.count is not None:
-        years, frame = (
-            len(frame),
-            bb.datasets.census_growth(frame, table.count, table.year or "year"),
-        )
-        tell(years_kept(len(frame), years))
-    title = None if table.data == "-" else Path(table.data).name
-    return {"data": frame, "title": title} | roles | arguments

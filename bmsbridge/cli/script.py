@@ -8,19 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from bmsbridge import checks
-from bmsbridge.cli import sources
 from bmsbridge.cli.output import tell
+from bmsbridge.cli.sources import SEARCHES
 
-_COMMANDS = (
-    "fit",
-    "predict",
-    "report",
-    "robustness",
-    "influence",
-    "cross-validate",
-    "census",
-    "prepare",
-)
+_NOT_PARTS = ("run", "doctor", "price", "replicate")
 
 
 def run(
@@ -32,7 +23,7 @@ def run(
 ) -> None:
     """Run an analysis that is kept in a TOML file, whose keys are the options' names."""
     root: Any = context.find_root().command
-    commands = {name: root.commands[name] for name in _COMMANDS if name in root.commands}
+    commands = {name: one for name, one in root.commands.items() if name not in _NOT_PARTS}
     path = Path(file).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"Cannot run {file}: there is no such file.")
@@ -55,7 +46,7 @@ def run(
     except (ValueError, typer.TyperException) as error:
         cause = getattr(error, "format_message", error.__str__)()
         raise ValueError(f"Cannot run {file}. {cause}") from error
-    with contextlib.chdir(path.parent), sources.sharing_searches():
+    with contextlib.chdir(path.parent), SEARCHES.set({}):
         for part, job in ready.items():
             tell(*[f"[{part}]"] * (len(jobs) > 1))
             with job:

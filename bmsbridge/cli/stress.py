@@ -1,72 +1,53 @@
 """The commands ``robustness``, ``influence`` and ``cross-validate``."""
 
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 lazy import pandas as pd
 
 import bmsbridge as bb
-from bmsbridge.cli import sources
-from bmsbridge.cli.analysis import Source, analyse, setting_aside
-from bmsbridge.cli.figures import FigureOptions, Figures
-from bmsbridge.cli.groups import with_groups
-from bmsbridge.cli.leaving import PANEL, Leaving, LeavingOptions
-from bmsbridge.cli.new_rows import Asking, Wanted
-from bmsbridge.cli.options import (
-    ColumnOptions,
-    Columns,
-    OutputOptions,
-    PriorOptions,
-    Priors,
-    Reading,
-    ReadOptions,
-    Searching,
-    SearchOptions,
-)
+from bmsbridge import checks
+from bmsbridge.cli.figures import Figures
+from bmsbridge.cli.groups import Extra, Group, option
 from bmsbridge.cli.output import Output
+from bmsbridge.cli.sources import Source
 lazy from bmsbridge.cli.results import FOR_PROGRAMS, flagged
+lazy from bmsbridge.results.robustness import Robustness, robustness_of
 lazy from bmsbridge.text.summary import Summary
 
-By = Annotated[
-    str | None,
-    typer.Option(
-        metavar="COLUMN", help="Leave out its groups, not single rows.", rich_help_panel=PANEL
-    ),
-]
+_PANEL = "Robustness"
+_BY = option("Leave out its groups, not single rows.", "COLUMN", panel=_PANEL)
 
 
-@with_groups
-def robustness(
-    file: Source,
-    *,
-    columns: ColumnOptions,
-    leaving: LeavingOptions,
-    priors: PriorOptions,
-    output: OutputOptions,
-    searching: SearchOptions,
-    reading: ReadOptions,
-) -> None:
+class Leaving(Group, panel=_PANEL):
+    """What the robustness table tries. ``fit`` and ``report`` lead with it too."""
+
+    by: str | None = option(
+        "Also leave out each of its groups, such as study. It is no covariate.", "COLUMN"
+    )
+    leave_out: bool | None = option(
+        "Leave out each row and group. Default: if it takes under a minute or so.",
+        flag="--leave-out/--no-leave-out",
+    )
+
+    @property
+    def need(self) -> str | None:
+        """What was asked for that needs the rows."""
+        return "Leaving out rows or groups" if self.by or self.leave_out else None
+
+    def table(self, cma: bb.CMA) -> Robustness:
+        return robustness_of(cma, by=self.by, leave_out=self.leave_out)
+
+
+def robustness(source: Source, leaving: Leaving, output: Output) -> None:
     """Say whether each conclusion survives θ, g, and the loss of any one row or group."""
     leaving = Leaving(leaving.by, leaving.leave_out is not False)
-    cma = _fitted(file, reading, columns, searching, priors, output, leaving.by, leaving.leave_out)
-    table = leaving.table(cma)
+    table = leaving.table(_fitted(source, leaving.by, output, needs_rows=bool(leaving.leave_out)))
     _write(output, "robustness", table.summary(), table)
 
 
-@with_groups
-def influence(
-    file: Source,
-    *,
-    columns: ColumnOptions,
-    by: By = None,
-    priors: PriorOptions,
-    output: OutputOptions,
-    figures: FigureOptions,
-    searching: SearchOptions,
-    reading: ReadOptions,
-) -> None:
+def influence(source: Source, *, by: str | None = _BY, output: Output, figures: Figures) -> None:
     """Give each inclusion probability without each row or group."""
-    cma = _fitted(file, reading, columns, searching, priors, output, by, True, figures)
+    cma = _fitted(source, by, output, figures)
     found = cma.central().fit.influence(by, prior=cma.central_prior)
     more = {"turns": found.turns()}
     if not found.exact:
@@ -75,60 +56,35 @@ def influence(
     figures.write(cma, None, Influence=found)
 
 
-@with_groups
 def cross_validate(
-    file: Source,
+    source: Source,
     *,
-    columns: ColumnOptions,
-    by: By = None,
-    folds: Annotated[
-        int, typer.Option(metavar="N", min=2, help="How many.", rich_help_panel=PANEL)
-    ] = 10,
-    forward: Annotated[
-        bool | None,
-        typer.Option(
-            "--forward/--no-forward",
-            help="Predict later values of --by from earlier ones. Default: along any --time.",
-            rich_help_panel=PANEL,
-        ),
-    ] = None,
-    level: Annotated[
-        float, typer.Option(metavar="P", help="Of the intervals.", rich_help_panel="Output")
-    ] = 0.95,
-    priors: PriorOptions,
-    output: OutputOptions,
-    searching: SearchOptions,
-    reading: ReadOptions,
+    by: str | None = _BY,
+    folds: int = option("How many.", "N", panel=_PANEL, default=10),
+    forward: bool | None = option(
+        "Predict later values of --by from earlier ones. Default: along any --time.",
+        flag="--forward/--no-forward",
+        panel=_PANEL,
+    ),
+    level: float = option("Of the intervals.", "P", panel="Output", default=0.95),
+    output: Output,
 ) -> None:
     """Score BMA, CMA, the best model and the full model on rows that they have not seen."""
-    if priors.g_range:
+    if source.priors.g_range:
         raise ValueError("Leave out --g-range: each fold has a g of its own.")
-    cma = _fitted(file, reading, columns, searching, priors, output, by, True)
+    checks.whole_number("folds", folds, 2)
+    checks.number("level", level, 0, 1, strict=True)
+    cma = _fitted(source, by, output)
     table = cma.fit.cross_validate(
         by, folds, forward=forward, theta=cma.theta, prior=cma.central_prior, level=level
     )
     _write(output, "scores", table.summary(), table, predictions=table.predictions)
 
 
-def _fitted(
-    file: str,
-    reading: Reading,
-    columns: Columns,
-    searching: Searching,
-    priors: Priors,
-    output: Output,
-    by: str | None,
-    needs_rows: bool | None,
-    figures: Figures | None = None,
-) -> bb.CMA:
-    figures = figures or Figures()
-    drawn = figures.files(predicting=False)
-    output.check([file, *(columns.join or ())], [searching.checkpoint, *drawn])
-    if sources.compares(searching, priors):
-        raise ValueError("Give one --prior, --g and --dilution. To compare, use bmsbridge fit.")
-    columns = setting_aside(file, columns, [by], "This command" if needs_rows else None)
-    wanted = Wanted(None, Reading(), Asking())
-    return analyse(file, reading, columns, searching, priors, wanted, None, figures)[0]
+def _fitted(source: Source, by: str | None, *extras: Extra, needs_rows: bool = True) -> bb.CMA:
+    source.refuse_several()
+    source = source.setting_aside(by, needs_rows="This command" if needs_rows else None)
+    return source.analyse(*extras)[0]
 
 
 def _write(output: Output, name: str, summary: Summary, table: pd.DataFrame, **more: Any) -> None:

@@ -12,7 +12,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bmsbridge as bb
-from bmsbridge.cli import options
+from bmsbridge.cli.columns import Columns
+from bmsbridge.cli.priors import Priors, Searching
+from bmsbridge.cli.reading import Reading
 from tests.live_bms import r_object
 
 FIT = "fit data.csv --response y --engine native"
@@ -32,9 +34,9 @@ def assert_same(found, cma, new=None):
 @pytest.mark.parametrize(
     ("function", "groups", "positional"),
     [
-        (bb.fit, [options.Columns, options.Searching], "data"),
-        (bb.Fit.cma, [options.Priors], "self"),
-        (bb.read_table, [options.Reading], "source"),
+        (bb.fit, [Columns, Searching], "data"),
+        (bb.Fit.cma, [Priors], "self"),
+        (bb.read_table, [Reading], "source"),
     ],
 )
 def test_every_argument_has_an_option(function, groups, positional):
