@@ -11,6 +11,7 @@ import numpy as np
 from bmsbridge.arrays import Floats, normalised
 from bmsbridge.bounds import chebyshev
 from bmsbridge.bounds.reweighting import Reweighting
+from bmsbridge.design.traits import TRAITS
 from bmsbridge.engines.search import Search
 from bmsbridge.evidence.table import SizeTable, stacked
 from bmsbridge.progress import progress_bar
@@ -71,7 +72,7 @@ def searches_over(
         drawn.extend([Reweighting(search)] if sampled else [])
         return search
 
-    exact = not sampled and own.family.name == "gaussian"
+    exact = not sampled and TRAITS[own.family.name].closed_form
     middling = _WIDTHS_FOR_SEVEN[0] < np.log1p(high) - np.log1p(low) < _WIDTHS_FOR_SEVEN[1]
     counts = _COUNTS_FROM_SEVEN if exact and middling else _COUNTS
     for count in counts if low < high else [1]:

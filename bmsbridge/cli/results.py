@@ -39,7 +39,7 @@ def _flagged(lines: Iterable[str]) -> list[str]:
 
 class Results:
     def __init__(self, cma: CMA, rows: NewRows, intervals: Intervals, output: Output) -> None:
-        if cma.fit.family == "binomial" and intervals.level is not None:
+        if cma.fit.traits.shares and intervals.level is not None:
             intervals = dataclasses.replace(intervals, kind=intervals.kind or "mean")
         self.cma, self.rows, self.intervals, self.output = cma, rows, intervals, output
         self.form, self.level, self.in_full = (
@@ -167,7 +167,7 @@ class Results:
                 table[tuple(str(name).split("_", 1)) if table.columns.nlevels > 1 else name] = (
                     column
                 )
-        if cma.fit.family != "gaussian" and self.in_full:
+        if cma.fit.traits.ratio and self.in_full:
             table = table.join(cma.central().ratios()["ratio"])
             if cma.varies:
                 table = table.join(cma.ratios().filter(like="ratio"))

@@ -60,7 +60,7 @@ def build_regression(data: Any, asked: Specification) -> Regression:
     matrix[:, -1], notes = y, notes + remarks
     weights = np.ones(len(frame)) if roles.weights is None else roles.weights
     levels = effect_levels(frame, roles.fixed_effects)
-    counts = outcome.family == "poisson" or bool(trials.max() > 1)
+    counts = outcome.shows_extra_spread(trials)
     dependence, groups, times = read_structure(
         frame, roles.groups, roles.time, roles.fixed_effects, counts
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,20 +13,36 @@ from bmsbridge.design import coding, tables
 from bmsbridge.design.recipe import Recipe, plain_recipe
 from bmsbridge.design.roles import MISSING_REMEDY, Roles, column_name, is_values, with_column
 from bmsbridge.design.tables import Level
+from bmsbridge.design.traits import TRAITS, Traits
 from bmsbridge.files.names import match_name
 lazy from bmsbridge.design import formula, notation
 
-FAMILIES = ("auto", "gaussian", "binomial", "poisson", "negative-binomial")
+FAMILIES = ("auto", *TRAITS)
 _LARGEST_OFFSET, _LARGEST_COUNT = 100, 1e12
 
 
 @dataclass(frozen=True)
 class Outcome:
-    family: Literal["gaussian", "binomial", "poisson", "negative-binomial"] = "gaussian"
+    family: str = "gaussian"
     classes: tuple[Level, ...] = ()  # of a response with two values; the second is the event
     trials: Hashable | None = None
     usual_trials: float | None = 1.0  # if every row has the same number
     offset: Recipe | None = None
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.family]
+
+    def is_empty(self, y: Floats, trials: Floats) -> bool:
+        """Whether counts are all at one of their limits, so that there is nothing to explain."""
+        return self.traits.whole and bool(
+            not y.any() or (self.traits.shares and (y == trials).all())
+        )
+
+    def shows_extra_spread(self, trials: Floats) -> bool:
+        """Whether a random intercept can be told from the noise with only one row a group."""
+        traits = self.traits
+        return not traits.dispersion and (not traits.shares or bool(trials.max() > 1))
 
     @property
     def offset_sources(self) -> tuple[Hashable, ...]:
@@ -72,7 +88,7 @@ class Outcome:
         return values
 
     def __str__(self) -> str:
-        parts = ["logistic" if self.family == "binomial" else self.family.replace("poi", "Poi")]
+        parts = [self.traits.adjective]
         if self.classes:
             parts.append(f"for the event {self.classes[1]!r} against {self.classes[0]!r}")
         if self.trials is not None:
@@ -168,14 +184,13 @@ def read_outcome(roles: Roles, y: Floats, family: str, exposure: Exposure) -> Re
         offset = plain_recipe(frame, [exposure.offset], ())
     if offset and (offset.levels or len(offset.columns) != 1):
         raise ValueError(f"The offset {offset.terms[0].name!r} must be one column of numbers.")
-    chosen: Any = family
-    trials = Outcome(chosen, trials=exposure.trials).trials_of(frame, MISSING_REMEDY)
+    trials = Outcome(family, trials=exposure.trials).trials_of(frame, MISSING_REMEDY)
     usual = float(trials[0]) if (trials == trials[0]).all() else None
-    outcome = Outcome(chosen, classes, exposure.trials, usual, offset)
+    outcome = Outcome(family, classes, exposure.trials, usual, offset)
     if family == "binomial":
         problem = f"The response {name!r} has more successes than {exposure.trials!r} has trials"
         _refuse(y > trials, y, frame.index, problem, "Correct those rows.")
-    if not y.any() or (family == "binomial" and (y == trials).all()):
+    if outcome.is_empty(y, trials):
         what = "a success in every trial" if y.any() else "nothing but zeros"
         raise ValueError(f"The response {name!r} has {what}, so there is nothing to explain.")
     return Response(outcome, y, trials, outcome.offset_of(frame, MISSING_REMEDY), [])

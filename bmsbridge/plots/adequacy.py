@@ -53,7 +53,7 @@ def qq(result: BMA | CMA, new: Any = None, *, ax: Axes | None = None) -> Axes:
     rank, count, ax = np.arange(1, len(scores) + 1), len(scores), canvas.axes_for(ax)
     low, x, high = stats.norm.ppf(stats.beta.ppf([[0.025], [0.5], [0.975]], rank, count + 1 - rank))
     # A linear model estimates its own spread, which its fitted rows understate.
-    scale = scores.std() if new is None and result.fit.family == "gaussian" else 1
+    scale = scores.std() if new is None and not result.fit.traits.whole else 1
     ax.fill_between(
         x, scale * low, scale * high, color=PALE, linewidth=0, label="95% range of each point"
     )
@@ -74,7 +74,7 @@ def calibration(
     ax.vlines(x, *ends, color=PALE, linewidth=6, label="95% range, if the fit is right")
     ax.axline((x.iloc[0], x.iloc[0]), slope=1, color=GREY, linewidth=0.8)
     ax.plot(x, table["observed"], "o", color=BLUE, label=f"About {table['rows'].mean():,.0f} rows")
-    shares = result.fit.family == "binomial"
+    shares = result.fit.traits.shares
     canvas.name_axis(ax, "x", "Fitted probability" if shares else f"Fitted {result.fit.response}")
     ax.set_ylabel("Observed share" if shares else "Observed mean")
     canvas.legend(ax)

@@ -77,13 +77,12 @@ def predictive_density(
     table = result.predictive_density(row, kind=kind)
     bma, label = result.central(), inputs.central_label(result)
     middle = table if bma is result else bma.predictive_density(row, table.index, kind=kind)
-    counts = kind == "observation" and result.fit.family != "gaussian"
+    counts = kind == "observation" and result.fit.traits.whole
     ax = (_masses if counts else _density)(ax, table, middle, label)
     if observed is not None:
         ax.axvline(observed, color=GREEN, linestyle="--", label="Observed")
-    response = result.fit.response
-    names = {"mean": f"Mean of {response}", "link": inputs.linked(result.fit)}
-    canvas.name_axis(ax, "x", names.get(kind, response))
+    observation = kind == "observation"
+    canvas.name_axis(ax, "x", result.fit.response if observation else inputs.mean(result.fit, kind))
     canvas.legend(ax)
     return ax
 

@@ -18,6 +18,7 @@ from bmsbridge.results.bma import BMA
 from bmsbridge.results.cma import CMA
 from bmsbridge.results.compare import Comparison
 from bmsbridge.results.fit import Fit
+from bmsbridge.text import response
 
 BOUNDS_LABEL = "CMA bounds"
 INCLUSION_LABEL = "Posterior inclusion probability"
@@ -92,14 +93,12 @@ def predictions(
 
 def interval_kind(fit: Fit, kind: str | None) -> str:
     """The ``kind`` asked for, if it is on the scale of the predictions."""
-    usual = inputs.predicted(fit)[1]
+    usual = "mean" if fit.traits.shares else "observation"
     return checks.one_of("kind", usual if kind is None else kind, dict.fromkeys([usual, "mean"]))
 
 
 def _standardized_label(result: BMA | CMA) -> str:
-    if result.fit.family == "gaussian":
-        return "Coefficient, in SDs of the response per SD"
-    return f"Coefficient, in {'log odds' if result.fit.family == 'binomial' else 'log mean'} per SD"
+    return f"Coefficient, in {result.fit.traits.link or 'SDs of the response'} per SD"
 
 
 def draw_predictions(
@@ -128,14 +127,13 @@ def draw_predictions(
         ax.set_ylabel("Rows, ranked by their prediction")
     if result.varies:
         marks.bars(ax, y, result.mean_response(new).iloc[order], "CMA interval", SKY, 6 * scale)
-    name = inputs.predicted(result.fit)[0]
     outer = _interval(result, level, "credible" if kind == "mean" else "predictive")
     marks.bars(ax, y, intervals.iloc[order], outer, GREY, 1.1 * scale)
     marks.points(ax, y, means.iloc[order], "mean", label, markersize=3.2 * scale)
     if observed is not None:
         seen = np.asarray(observed)[order]
         ax.plot(seen, y, "x", color=GREEN, markersize=5 * scale**0.5, label="Observed", zorder=6)
-    canvas.name_axis(ax, "x", name)
+    canvas.name_axis(ax, "x", response.predicted(result.fit.design))
     canvas.legend(ax)
     return ax
 

@@ -17,6 +17,7 @@ from bmsbridge.results.cma import CMA
 from bmsbridge.results.compare import Comparison
 from bmsbridge.results.fit import Fit
 from bmsbridge.results.influence import Influence
+from bmsbridge.text import response
 
 NOT_ACCURATE = "Not converged: may be far off"
 _MADE_BY = {
@@ -107,17 +108,7 @@ def margin(table: pd.DataFrame, column: str) -> Floats | None:
     return None if error is None else 2 * error.to_numpy()
 
 
-def predicted(fit: Fit) -> tuple[str, str]:
-    """What a prediction is of, and the kind of interval that is on its scale."""
-    if fit.family != "binomial":
-        return str(fit.response), "observation"
-    classes = fit.design.outcome.classes
-    event = f"{fit.response} = {classes[1]}" if classes else f"a success in {fit.response}"
-    return f"probability of {event}", "mean"
-
-
-def linked(fit: Fit) -> str:
-    """The scale on which coefficients add up."""
-    if fit.family == "gaussian":
-        return str(fit.response)
-    return f"the {'log odds' if fit.family == 'binomial' else 'log mean'} of {fit.response}"
+def mean(fit: Fit, kind: str) -> str:
+    """An axis's label for the mean response, or its link."""
+    words = response.mean(fit.design, kind)
+    return words[0].upper() + words[1:]

@@ -18,7 +18,6 @@ from bmsbridge.plots.style import BLUE, GREY, SKY
 from bmsbridge.plots.text import literal, wrapped
 from bmsbridge.results.bma import BMA
 from bmsbridge.results.cma import CMA
-from bmsbridge.results.fit import Fit
 
 _USUAL_PANELS = 12
 _MOST_TICKS = 500
@@ -70,18 +69,9 @@ def effect(
     canvas.name_axis(ax, "x", name)
     groups = fit.design.dependence and fit.design.dependence.groups
     unseen = groups is not None and groups != name and match_name(groups, others or ()) is None
-    canvas.name_axis(ax, "y", _response(fit, kind) + f", for a new {groups}" * unseen)
+    canvas.name_axis(ax, "y", inputs.mean(fit, kind) + f", for a new {groups}" * unseen)
     canvas.legend(ax, columns=3)
     return ax
-
-
-def _response(fit: Fit, kind: str) -> str:
-    classes = fit.design.outcome.classes
-    if fit.family == "binomial":
-        event = f"{fit.response} = {classes[1]}" if classes else fit.response
-        return f"{'Log odds' if kind == 'link' else 'Probability'} of {event}"
-    logged = kind == "link" and fit.family != "gaussian"
-    return f"{'Log mean' if logged else 'Mean'} {fit.response}"
 
 
 @inputs.plot_of(BMA, CMA)

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from bmsbridge.design.scenarios import extrapolations
-from bmsbridge.plots import inputs
 from bmsbridge.report.parts import Cell, Column, Table, numbers
 from bmsbridge.results.cma import CMA
 from bmsbridge.text.numbers import short
+from bmsbridge.text.response import predicted
 
 _MOST_ROWS_SPELT_OUT = 8
 
@@ -70,5 +70,5 @@ def differences(cma: CMA, asked: Asked, middle: str) -> list[Table]:
     else:
         columns.append(numbers("Chance above zero", table, "positive"))
     name = repr(asked.baseline) if pd.api.types.is_hashable(asked.baseline) else "the baseline"
-    caption = f"The predicted {inputs.predicted(cma.fit)[0]} in each row, less that in {name}."
+    caption = f"The predicted {predicted(cma.fit.design)} in each row, less that in {name}."
     return [Table(caption, "Row", list(table.index), columns)]

@@ -23,6 +23,7 @@ from bmsbridge.report.parts import (
 )
 from bmsbridge.results.cma import CMA
 from bmsbridge.results.fit import Fit
+from bmsbridge.text import response
 from bmsbridge.text.numbers import error_at_scale
 from bmsbridge.text.verdicts import in_when
 
@@ -129,12 +130,11 @@ class _Content:
             numbers("95% credible, upper", intervals, "upper", scales),
         ]
         caption = (
-            f"The change in {inputs.linked(self.fit)} for one unit of each covariate. The mean "
-            f"and SD are from {self.middle}."
+            f"The change in {response.linked(self.fit.design)} for one unit of each covariate. "
+            f"The mean and SD are from {self.middle}."
         )
-        if self.fit.family != "gaussian":
-            name = "Odds ratio" if self.fit.family == "binomial" else "Rate ratio"
-            ratios = self.bma.ratios().iloc[order]
+        if self.fit.traits.ratio:
+            name, ratios = f"{self.fit.traits.ratio.title()} ratio", self.bma.ratios().iloc[order]
             columns.append(numbers(name, ratios, "ratio", ratios["ratio"] * scales.clip(upper=1)))
         return Section(
             "Coefficients",
@@ -183,12 +183,12 @@ class _Content:
     def predictions(self, asked: scenarios.Asked) -> Section:
         new, level, kind, _ = asked
         cma, observed = self.cma, _observed(self.fit, new)
-        name = inputs.predicted(self.fit)[0]
+        name = response.predicted(self.fit.design)
         bounds, intervals = cma.predict(new), cma.predict_interval(new, level, kind=kind)
         outer = "credible" if kind == "mean" else "predictive"
         place = "a new observation will fall"
         if kind == "mean":
-            place = f"the {'probability' if self.fit.family == 'binomial' else 'mean'} lies"
+            place = f"the {'probability' if self.fit.traits.shares else 'mean'} lies"
         # The rows share a unit, so they get the same decimals.
         scales = [(intervals["upper"] - intervals["lower"]).min() / 10] * len(intervals)
         columns = [
@@ -288,7 +288,7 @@ def _tipping_columns(table: pd.DataFrame, theta: tuple[float, float]) -> list[Co
 
 def _observed(fit: Fit, new: Any) -> Floats | None:
     """The response, if the new rows have a numeric column of that name."""
-    if fit.family == "binomial" and fit.design.outcome.classes != (0, 1):
+    if fit.traits.shares and fit.design.outcome.classes != (0, 1):
         return None  # it is not on the scale of a probability
     frame = tables.as_frame(new.to_dict() if isinstance(new, pd.Series) else new, "new")
     others = [name for name in frame if name not in fit.design.covariates.sources]

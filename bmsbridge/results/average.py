@@ -211,7 +211,7 @@ class Average[F: Fitted](Printable, ABC):
         ``ratio`` is exp of the posterior mean coefficient, and under CMA has two bounds. ``lower``
         and ``upper`` are its credible interval. A model without the covariate counts as one.
         """
-        if self._family.name == "gaussian":
+        if not self.fit.traits.ratio:
             raise ValueError("Ratios are for logistic and count models. Use coefficients().")
         means = self._coefficient_means().value
         names = ["ratio"] if len(means) == 1 else ["ratio_lower", "ratio_upper"]
@@ -281,7 +281,7 @@ class Average[F: Fitted](Printable, ABC):
 
     def _kind(self, kind: str) -> str:
         """A linear model's link is its mean."""
-        same = checks.one_of("kind", kind, KINDS) == "link" and self._family.name == "gaussian"
+        same = checks.one_of("kind", kind, KINDS) == "link" and not self.fit.traits.link
         return "mean" if same else kind
 
     def _response(self, rows: Rows, kind: str = "mean") -> Callable[[Averager], Quantities]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-lazy from scipy import optimize, special, stats
+lazy from scipy import stats
 
 from bmsbridge import checks
 from bmsbridge.arrays import Floats
@@ -14,9 +14,9 @@ from bmsbridge.design.dependence import with_index_columns
 from bmsbridge.design.labelled import Design
 from bmsbridge.design.rows import Observations
 from bmsbridge.families.gaussian.baseline import remove_baseline
+lazy from bmsbridge.families.glm.likeliest import most_likely
 
 INTERCEPT = "(Intercept)"
-_MOST_STEPS = 100
 
 
 class NoEstimateError(ValueError):
@@ -49,7 +49,7 @@ def classical(
     chosen = tables.find_all(covariates, design.term_index, "covariates")
     wanted = np.array([name in chosen for name in design.term_index])[design.term_of_column]
     x, y, names = rows.matrix[:, :-1][:, wanted], rows.matrix[:, -1], [*design.column_index[wanted]]
-    linear, root = design.outcome.family == "gaussian", np.sqrt(rows.weights)
+    linear, root = not design.outcome.traits.link, np.sqrt(rows.weights)
     # Centring keeps the digits of a column such as the year.
     centre = np.append(0, x.mean(axis=0))
     if design.fixed_effects:
@@ -64,9 +64,13 @@ def classical(
     if linear:
         estimate = np.linalg.lstsq(x / lengths, y)[0] / lengths
         residuals = y - x @ estimate
+    elif found := most_likely(x / lengths, y, rows, design.outcome.family):
+        estimate, x, residuals = found[0] / lengths, x * found[1][:, None], found[2]
     else:
-        estimate, root, residuals = _most_likely(x / lengths, y, rows, design.outcome.family)
-        estimate, x = estimate / lengths, x * root[:, None]
+        raise NoEstimateError(
+            "Some covariates predict the response perfectly in some rows, so the likelihood has no "
+            "maximum."
+        )
     inverse = np.linalg.pinv(x / lengths).T / lengths  # each row's share in each estimate
     if not design.fixed_effects:
         estimate[0] -= estimate @ centre
@@ -116,41 +120,3 @@ def _newey_west(pulls: Floats, times: Floats, lags: int) -> Floats:
             break
         variance += 2 * weights @ (pulls[apart:] * pulls[:-apart])
     return variance
-
-
-def _most_likely(
-    x: Floats, y: Floats, rows: Observations, family: str
-) -> tuple[Floats, Floats, Floats]:
-    """Fisher scoring: the estimate, the roots of its weights, and the Pearson residuals."""
-    binomial, trials, dispersion = family == "binomial", rows.trials, 0.0
-    link = special.logit((y + 0.5) / (trials + 1)) if binomial else np.log(y + 0.5)
-    for step in range(_MOST_STEPS):
-        mean = trials * special.expit(link) if binomial else np.exp(link)
-        slope = mean * special.expit(-link) if binomial else mean
-        if family == "negative-binomial" and step:
-            dispersion = _dispersion(y, mean)
-        slope = slope.clip(1e-300)
-        root, score = np.sqrt(slope / (1 + dispersion * mean)), (y - mean) / slope
-        estimate = np.linalg.lstsq(x * root[:, None], (link - rows.offset + score) * root)[0]
-        link, last = (x @ estimate + rows.offset).clip(-300, 300), link
-        if np.abs(link - last).max() < 1e-7:
-            if np.linalg.cond(x * root[:, None]) < 1e7:
-                return estimate, root, score * root
-            break
-    raise NoEstimateError(
-        "Some covariates predict the response perfectly in some rows, so the likelihood has no "
-        "maximum."
-    )
-
-
-def _dispersion(y: Floats, mean: Floats) -> float:
-    """The negative binomial's 1/size at which the likelihood is highest, given the means."""
-
-    def slope(log_size: float) -> float:
-        size = np.exp(log_size)
-        gamma = special.digamma(y + size) - special.digamma(size)
-        return float((gamma - np.log1p(mean / size) + (mean - y) / (mean + size)).sum())
-
-    if slope(12) >= 0 or slope(-12) <= 0:
-        return 0.0
-    return float(np.exp(-optimize.brentq(slope, -12, 12)))

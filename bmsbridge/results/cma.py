@@ -157,7 +157,7 @@ class CMA[F: Fitted = Any](Contrasts[F], Diagnostics[F], Support[F]):
             Instead, those of (a false alarm, a missed event).
         """
         outcome, level = self._design.outcome, classes.decision_threshold(threshold, costs)
-        if outcome.family != "binomial":
+        if not outcome.traits.shares:
             raise ValueError(f"classify needs a logistic fit, and this one is {outcome.family}.")
         central, labels = self.central().predict(new).to_numpy(), outcome.classes or (0, 1)
         return classes.classified(self.predict(new), central, level, labels, not self.caveats())

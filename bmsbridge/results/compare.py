@@ -84,7 +84,7 @@ class Comparison(Printable):
 def compare(fit: Any, g: Any, priors: Any, dilution: Any) -> Comparison:
     """`Fit.compare` documents the arguments. ``fit`` is a `Fit`, which imports this module."""
     family, space = fit.search.family, fit.search.space
-    usual = [None, "UIP", "BRIC"] + ["hyper"] * (family.name == "gaussian")
+    usual = [None, "UIP", "BRIC"] + ["hyper"] * fit.traits.closed_form
     distinct = {family.changed(g=one).g: one for one in _several(g, usual)}
     # A bare pair of numbers is an interval, as everywhere else.
     is_interval = isinstance(priors, tuple) and all(isinstance(end, float | int) for end in priors)

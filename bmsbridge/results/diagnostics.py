@@ -115,8 +115,8 @@ class Diagnostics[F: Fitted](Average[F]):
         sums = table.groupby(rank * bins // len(table)).sum()
         fitted, observed = sums["fitted"] / sums["trials"], sums["observed"] / sums["trials"]
         reach = special.ndtri((1 + level) / 2) * np.sqrt(sums["variance"]) / sums["trials"]
-        least = -np.inf if self.fit.family == "gaussian" else 0
-        most = 1 if self.fit.family == "binomial" else np.inf
+        least = 0 if self.fit.traits.whole else -np.inf
+        most = 1 if self.fit.traits.shares else np.inf
         columns = {"rows": sums["rows"], "fitted": fitted, "observed": observed}
         columns |= {
             "lower": (fitted - reach).clip(least),

@@ -61,7 +61,7 @@ def draw_tree(
     if not design.fixed_effects:
         parameters["intercept"] = (drawn.intercept,)
     if drawn.dispersion is not None:
-        parameters["sigma" if family.name == "gaussian" else "alpha"] = (drawn.dispersion,)
+        parameters[design.outcome.traits.dispersion] = (drawn.dispersion,)
     names = design.dependence.correlations if design.dependence else ()
     parameters |= {name: (one,) for name, one in zip(names, drawn.correlations.T, strict=True)}
     groups = {"posterior": group(**parameters)}

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.design.labelled import Design
 from bmsbridge.design.rows import Observations
+from bmsbridge.design.traits import Traits
 from bmsbridge.engines.options import cores
 from bmsbridge.engines.search import Search
 from bmsbridge.evidence.models import ModelFits
@@ -39,6 +40,11 @@ class Fitted(Printable):
     def family(self) -> str:
         """The distribution of the response, such as ``"gaussian"``."""
         return self.search.family.name
+
+    @property
+    def traits(self) -> Traits:
+        """What tables and plots need to know of the `family`, such as the name of its link."""
+        return self.design.outcome.traits
 
     @property
     def engine(self) -> str:

@@ -26,8 +26,8 @@ def model_table(result: Any, top: int) -> pd.DataFrame:
     if not design.fixed_effects:
         intercepts["(Intercept)"] = [fit.model(one).intercept()["mean"] for one in names]
     # The intercept or fixed effects, any variance or dispersion, and ρ and φ.
-    others = family.space.rows - family.space.dof if fit.family == "gaussian" else 1
-    others += fit.family in ("gaussian", "negative-binomial")
+    others = family.space.rows - family.space.dof if design.fixed_effects else 1
+    others += bool(fit.traits.dispersion)
     others += len(design.dependence.correlations) if design.dependence else 0
     scores = {
         "df": present.sum(axis=1) + others,

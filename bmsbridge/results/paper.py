@@ -54,7 +54,7 @@ class Layout:
     def arranged(self, design: Design) -> tuple[dict[Hashable, str], list[tuple[str, list[int]]]]:
         """Each column's label, and the sections with the positions of the columns they name."""
         chosen = find_all(self.columns or (), _CHOICES, "columns")
-        if design.outcome.family == "gaussian" and {"ratio", "ratio_interval"} & {*chosen}:
+        if not design.outcome.traits.ratio and {"ratio", "ratio_interval"} & {*chosen}:
             raise ValueError("Ratios are for logistic and count models. Leave that column out.")
         if self.digits is not None:
             checks.number("digits", checks.whole_number("digits", self.digits), 0, 8)
@@ -268,14 +268,13 @@ def _counts(fit: Any) -> dict[str, str]:
 def _notes(results: Mapping[str, BMA | CMA], shown: set[str], level: float) -> list[str]:
     first = next(iter(results.values()))
     fit, central = first.fit, first.central()
-    ratio = "odds" if fit.family == "binomial" else "rate"
     meanings = {
         "mean": "Mean is the posterior mean, with zero for a model that lacks the covariate.",
         "sd": "SD is the posterior standard deviation.",
         "inclusion": "PIP is the posterior inclusion probability.",
         "interval": f"Interval is the coefficient's {100 * level:g}% credible interval.",
         "positive": "P(+) is the probability of a positive coefficient, given inclusion.",
-        "ratio": f"Ratio is the {ratio} ratio, exp(Mean).",
+        "ratio": f"Ratio is the {fit.traits.ratio} ratio, exp(Mean).",
         "ratio_interval": f"The ratio's is a {100 * level:g}% credible interval.",
     }
     if "inclusion_bounds" in shown:

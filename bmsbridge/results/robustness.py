@@ -17,7 +17,7 @@ from bmsbridge.results.fragility import Check
 from bmsbridge.results.influence import Influence, Prior
 from bmsbridge.results.units import rows_of
 from bmsbridge.results.worded import WordedTable
-from bmsbridge.text import conclusions
+from bmsbridge.text import conclusions, response
 from bmsbridge.text.conclusions import BY_LEVEL, NEGATIVE, POSITIVE, Scope
 from bmsbridge.text.summary import Summary
 from bmsbridge.text.verdicts import ALWAYS, IN, ONE_PRIOR, OUT, verdicts_of
@@ -103,7 +103,7 @@ def robustness_of(
     table.origin = origin
     table.scope = Scope(
         str(fit.response),
-        conclusions.scale_of(fit.design),
+        response.scale_of(fit.design),
         bma.prior,
         tuple(check.over for check in found.values()),
         (*dict.fromkeys(warnings), *fit.design.unmodelled),

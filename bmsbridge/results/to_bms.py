@@ -21,7 +21,7 @@ def to_bms(fit: Fitted, theta: float, nmodel: int) -> Any:
         "max_size": space.max_size < space.n_terms,
         "covariates of several columns": (space.term_widths > 1).any(),
     }
-    if family.name != "gaussian":
+    if fit.traits.link:
         raise ValueError(
             f"BMS holds linear regressions only, and these are {family.words().models}. For a "
             "linear model, fit with family='gaussian'."

@@ -28,7 +28,10 @@ class Units(NamedTuple):
             label = label.date()
         if isinstance(label, float) and label.is_integer():
             label = int(label)
-        return f"{self.noun} {label}" + ("" if self.labels.is_unique else f" (position {unit})")
+        if not self.labels.is_unique:
+            return f"{self.noun} {label} (position {unit})"
+        name = self.labels.name
+        return f"{name if isinstance(name, str) and name.isidentifier() else self.noun} {label}"
 
 
 def rows_of(fit: Fitted, purpose: str) -> Regression:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bmsbridge.design.labelled import Design
 from bmsbridge.text.numbers import short
+from bmsbridge.text.response import Scale
 from bmsbridge.text.summary import Summary
 from bmsbridge.text.verdicts import (
     ALWAYS,
@@ -23,13 +23,6 @@ from bmsbridge.text.verdicts import (
 POSITIVE, NEGATIVE, BY_LEVEL = "positive", "negative", "by level"
 
 
-class Scale(NamedTuple):
-    """What a coefficient acts on."""
-
-    subject: str
-    multiplies: bool
-
-
 class Scope(NamedTuple):
     """What a robustness table is of, and what it tried."""
 
@@ -43,15 +36,6 @@ class Scope(NamedTuple):
     counts: tuple[int, int]  # of the covariates that are always in, and of the free ones
     varies_g: bool
     units: tuple[str, ...]  # what was left out
-
-
-def scale_of(design: Design) -> Scale:
-    outcome, name = design.outcome, design.response_name
-    if outcome.family == "binomial":
-        event = f"{name} = {outcome.classes[1]}" if outcome.classes else f"a success in {name}"
-        return Scale(f"the odds of {event}", True)
-    counted = outcome.family != "gaussian"
-    return Scale(f"the expected {name}" if counted else str(name), counted)
 
 
 def ranked(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bmsbridge.design.labelled import Design
+from bmsbridge.design.traits import TRAITS
 from bmsbridge.engines.search import Search
 from bmsbridge.models.space import ModelSpace
 
@@ -49,7 +50,7 @@ def methods(design: Design, search: Search) -> list[str]:
 def _choices(design: Design, space: ModelSpace) -> dict[str, str]:
     """Each option in use: a phrase, and a sentence for a paper."""
     choices = {}
-    if design.outcome.family != "gaussian":
+    if design.outcome.traits.link:
         choices[str(design.outcome)] = f"The regression was {design.outcome}."
     if design.fixed_effects:
         effects = f"fixed effects for {' and '.join(map(str, design.fixed_effects))}"
@@ -92,7 +93,7 @@ def _how(search: Search) -> tuple[str, str]:
     restricted = space.requires.any() or not space.full_rank
     count = len(evidence.models) if evidence.models else None if restricted else space.model_count
     models = "legal models" if count is None else f"{count:,} models"
-    if search.family.name != "gaussian":
+    if not TRAITS[search.family.name].closed_form:
         return (
             f"Enumerated: all {models}, by {engine}.",
             f"All {models} were enumerated with {cited}.",

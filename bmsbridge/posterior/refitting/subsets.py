@@ -19,10 +19,7 @@ from bmsbridge.families.rules import with_priors
 def family_like(family: Family, regression: Regression, g: Any) -> tuple[Design, Family]:
     """Under the rules of ``family``. Models that these rows cannot estimate get prior zero."""
     own, space = regression.observations, family.space
-    y = own.matrix[:, -1]
-    if family.name != "gaussian" and (
-        not y.any() or (family.name == "binomial" and (y == own.trials).all())
-    ):
+    if regression.design.outcome.is_empty(own.matrix[:, -1], own.trials):
         raise ValueError("The response is constant, so there is nothing to explain.")
     (design, *_), built = with_family(regression, g, "allow")
     cap = space.max_size + design.n_always_terms if space.max_size < space.n_terms else None
@@ -38,7 +35,7 @@ def on_rows(regression: Regression, kept: Flags) -> Regression:
     groups, times = own.groups[kept], None if own.times is None else own.times[kept]
     if design.dependence is not None:
         sizes = np.unique_counts(groups).counts
-        counted = design.outcome.family == "poisson" or own.trials.max() > 1
+        counted = design.outcome.shows_extra_spread(own.trials)
         dependence, groups, times = read_structure(
             pd.DataFrame({"groups": groups, "time": times}),
             "groups" if len(sizes) > 1 and (counted or sizes.max() > 1) else None,
