@@ -159,5 +159,6 @@ def fit(
 def prepare(data: Any, asked: Specification, g: Any = "UIP") -> tuple[Regression, Family]:
     """All that comes before the search."""
     regression, family = with_family(build_regression(data, asked), g, asked.collinear)
-    design = dataclasses.replace(regression.design, unmodelled=unmodelled_dependence(regression))
+    unmodelled = tuple(found.sentence for found in unmodelled_dependence(regression))
+    design = dataclasses.replace(regression.design, unmodelled=unmodelled)
     return regression._replace(design=design), family

@@ -4,7 +4,6 @@ The nodes are Chebyshev's in ln(1 + g), in which a column's penalty is a straigh
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -48,9 +47,7 @@ def natively(search: Search) -> Search:
 
 
 def _again(search: Search, g: float) -> Search:
-    kind = "enumerate" if search.evidence.sampling is None else "sample"
-    unused = {"draws": None, "tolerance": None} if kind == "enumerate" else {}
-    request = replace(search.request.without_checkpoint(**unused), engine="native", search=kind)
+    request = search.request.natively(exact=search.evidence.sampling is None)
     same = g == search.family.g.value
     return Search.run(search.family if same else search.family.changed(g=g), request)
 

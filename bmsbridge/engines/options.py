@@ -10,6 +10,7 @@ from bmsbridge.shapes import Share, Within
 
 ENGINES = ("auto", "bms", "native")
 SEARCHES = ("auto", "enumerate", "sample")
+REFIT_TOLERANCE = 0.01
 
 
 def cores(n_jobs: Any) -> int:
@@ -52,3 +53,16 @@ class Request:
     def without_checkpoint(self, **changes: Any) -> Request:
         """A checkpoint belongs to one search. ``changes`` are to the other options."""
         return replace(self, options=replace(self.options, checkpoint=None, **changes))
+
+    def natively(self, *, exact: bool, **changes: Any) -> Request:
+        """For a further search. BMS gives the same numbers, but takes far longer."""
+        changes |= {"draws": None, "tolerance": None} if exact else {}
+        options = replace(self.options, checkpoint=None, **changes)
+        return Request("native", "enumerate" if exact else "sample", options)
+
+    def for_refit(self, *, exact: bool, **changes: Any) -> Request:
+        """For one of many searches on other rows, which are quiet and may be rougher."""
+        tolerance = max(self.options.tolerance or 0, REFIT_TOLERANCE)
+        return self.natively(
+            exact=exact, progress=False, draws=None, tolerance=tolerance, **changes
+        )

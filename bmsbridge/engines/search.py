@@ -150,17 +150,13 @@ class Search:
     @cached_property
     def of_prior(self) -> Search:
         """The same models without the data."""
-        options = dataclasses.replace(
-            self.request.options,
-            checkpoint=None,
+        request = self.request.natively(
+            exact=self.evidence.sampling is None,
             draws=None,
-            tolerance=None,
+            tolerance=_PRIOR_TOLERANCE,
             theta_range=(0.0, 1.0),
         )
-        search = "enumerate"
-        if self.evidence.sampling is not None:
-            search, options = "sample", dataclasses.replace(options, tolerance=_PRIOR_TOLERANCE)
-        return Search.run(self.family.without_data(), Request("native", search, options))
+        return Search.run(self.family.without_data(), request)
 
     def rerun(self, family: Family, engine: str | None = None, **changes: Any) -> Search:
         """Search another family in the same way."""

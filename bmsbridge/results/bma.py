@@ -57,6 +57,13 @@ class BMA[F: Fitted = Any](Contrasts[F], Diagnostics[F], Support[F]):
                 columns |= error_columns(Estimate(value, value[0]), name)
         return columns
 
+    @cached_property
+    def _signs(self) -> Floats:
+        """Of each term's mean coefficient; zero for a term of several columns."""
+        owners = self._design.term_of_column
+        means = np.bincount(owners, self._coefficient_means().value[0])
+        return np.sign(means) * (np.bincount(owners) == 1)
+
     def predict(self, new: Any, *, kind: str = "mean") -> pd.Series:
         """The posterior mean response. `mean_response` adds its Monte Carlo error.
 

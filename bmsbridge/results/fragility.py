@@ -1,5 +1,6 @@
-"""What can turn each conclusion: θ, g, or the loss of one row or group."""
+"""What can turn each conclusion: θ, g, dependent rows, or the loss of one row or group."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -7,15 +8,21 @@ import pandas as pd
 
 from bmsbridge.arrays import Flags, Floats, normalised
 from bmsbridge.bounds.choice import one_prior
+from bmsbridge.engines.search import ConvergenceWarning, Search
+from bmsbridge.families.gaussian.unmodelled import unmodelled_dependence
+from bmsbridge.posterior.refitting.folds import Lesson
+from bmsbridge.posterior.refitting.leaving_out import exact_seconds, request_under
 from bmsbridge.posterior.refitting.pool import Pool
-from bmsbridge.posterior.refitting.subsets import first_columns
+from bmsbridge.posterior.refitting.subsets import first_columns, first_of_term
 from bmsbridge.results.bma import BMA
 from bmsbridge.results.cma import CMA
 from bmsbridge.results.influence import OTHER_SIGN, Influence, Prior
+from bmsbridge.results.units import rows_of
 from bmsbridge.text.verdicts import IN, OUT, SUPPORTED, UNLIKELY, listed, theta_ranges
 
 CLOSE = "too close to 0.5 to call"
 _MOST_NAMED = 2
+_LONGEST_EXACT_SECONDS = 1.0
 _RIVAL_POOL = 2**12
 _RIVAL_GAP = 0.5  # between its probabilities without the covariate and with it
 _RIVAL_LEAST_CHANCE, _RIVAL_LEAST_MOVE, _RIVAL_CORRELATION = 0.02, 0.15, 0.5
@@ -47,15 +54,13 @@ def _far_side(cma: CMA, inside: Flags) -> tuple[Flags, Flags, list[dict]]:
 
 def _other_sign(cma: CMA, bma: BMA) -> Flags:
     """Of a covariate that is in and has one column, whether some prior reverses its mean."""
-    design, averager = bma.fit.design, bma._averager
-    firsts, widths = np.unique(design.term_of_column, return_index=True, return_counts=True)[1:]
-    sign = first_columns(design, averager.middle @ averager.table.mean[0])
-    doubted = (widths == 1) & (bma._inclusion.value[0] > 0.5)
+    design, sign = bma.fit.design, bma._signs
+    doubted = (sign != 0) & (bma._inclusion.value[0] > 0.5)
     if isinstance(cma.theta, tuple):  # no bounds are needed where every size has the same sign
         doubted &= (first_columns(design, cma._averager.table.mean[0]) * sign < 0).any(axis=0)
     if not doubted.any():
         return doubted
-    bounds = cma.coefficients()[["lower", "upper"]].to_numpy()[firsts]
+    bounds = cma.coefficients()[["lower", "upper"]].to_numpy()[first_of_term(design)]
     return doubted & (bounds * sign[:, None] < 0).any(axis=1)
 
 
@@ -123,6 +128,38 @@ def over_g(joint: CMA, bma: BMA, prior: Prior, alone: list[bool]) -> Check:
         else:
             said.append(CLOSE if close[term] else f"{OTHER_SIGN} at some g" * int(other_sign[term]))
     return Check("any g from {:,.6g} to {:,.6g}".format(*joint.g), said)
+
+
+def over_dependence(bma: BMA, prior: Prior) -> Check:
+    """For rows that are clearly dependent: a new fit with the ``groups`` or ``time`` it lacks."""
+    fit, inside = bma.fit, bma._inclusion.value[0] > 0.5
+    over = "allowing for the rows' dependence"
+    unknown = Check(over, ["not known: the rows are not independent"] * len(inside))
+    try:
+        regression = rows_of(fit, over)
+        added = {found.option: found.column for found in unmodelled_dependence(regression)}
+        design, family = Lesson.of(regression, **added).learned(
+            fit.search.family, np.ones(len(regression.observations.matrix), dtype=bool)
+        )
+        request = request_under(fit.search, prior, exact_seconds(family) < _LONGEST_EXACT_SECONDS)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            other = type(fit)(design, Search.run(family, request)).bma(prior=prior)
+    except ValueError:  # no rows were saved, or the family has no such option
+        return unknown
+    if other.caveats() or not added:
+        return unknown
+    after = other._inclusion
+    crossed, close = _crossed(
+        inside, after.value[0], 0.0 if after.error is None else after.error[0]
+    )
+    options = " and ".join(f"{option}={column!r}" for option, column in added.items())
+    turns = {
+        f"{OUT} with {options}": crossed & inside,
+        f"{IN} with {options}": crossed,
+        CLOSE: close,
+        f"{OTHER_SIGN} with {options}": inside & (bma._signs * other._signs < 0),
+    }
+    return Check(f"{over} with {options}", np.select([*turns.values()], [*turns], "").tolist())
 
 
 def over_units(influence: Influence) -> Check:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bmsbridge import checks
+from bmsbridge.engines.options import REFIT_TOLERANCE
 from bmsbridge.models.priors import Binomial, Inclusion, ModelPrior, named_prior
 from bmsbridge.posterior.refitting import leaving_out
 from bmsbridge.posterior.refitting.leaving_out import LeftOut, Shifts
-from bmsbridge.posterior.refitting.subsets import first_columns
 from bmsbridge.results.bma import BMA
 from bmsbridge.results.units import rows_of, units_of
 from bmsbridge.text.summary import Printable, Summary, probabilities
@@ -92,7 +92,7 @@ class Influence(Printable):
     def _decisive(self) -> Shifts:
         """Enough to tell what turns: a rough answer serves where it is far from one half."""
         shifts, own = self._under(tolerance=_ROUGH_TOLERANCE)[1], self._left_out
-        worth_refitting = 0 if own.refits_exactly(False) else leaving_out.REFIT_TOLERANCE
+        worth_refitting = 0 if own.refits_exactly(False) else REFIT_TOLERANCE
         for term, inside in enumerate(self.bma._inclusion.value[0] > 0.5):
             close_refits = 0
             while close_refits < _MOST_CLOSE_REFITS:
@@ -156,10 +156,8 @@ class Influence(Printable):
 
     def _becomes(self, bma: BMA, shifts: Shifts) -> np.ndarray:
         """(units, terms), empty where nothing turns."""
-        design, averager = bma.fit.design, bma._averager
         inside, after = bma._inclusion.value[0] > 0.5, shifts.inclusion
-        direction = first_columns(design, averager.middle @ averager.table.mean[0])
-        opposite = (shifts.direction * direction < 0) & (np.bincount(design.term_of_column) == 1)
+        opposite = shifts.direction * bma._signs < 0
         sides = [inside & (after <= 0.5), ~inside & (after > 0.5), inside & opposite]
         return np.select(sides, [OUT, IN, OTHER_SIGN], "")
 

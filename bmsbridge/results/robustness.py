@@ -22,7 +22,7 @@ from bmsbridge.text.conclusions import BY_LEVEL, NEGATIVE, POSITIVE, Scope
 from bmsbridge.text.summary import Summary
 from bmsbridge.text.verdicts import ALWAYS, IN, ONE_PRIOR, OUT, verdicts_of
 
-CHECKS = "theta", "g", "rows", "groups"
+CHECKS = "theta", "g", "rows", "groups", "dependence"
 _LONGEST_UNASKED_SECONDS = 60
 
 
@@ -31,9 +31,9 @@ class Robustness(WordedTable):
 
     ``conclusion`` is "in" or "out", and ``direction`` "positive", "negative" or "by level".
     ``effect`` and ``effect_sd`` are the coefficient's, in the models that have it. ``robust`` is
-    true if all of ``survives_theta``, ``survives_g``, ``survives_rows`` and ``survives_groups``
-    are that were tried; the others are NA. ``turned_by`` says what a conclusion does not survive,
-    and ``rival`` names a covariate that takes this one's place.
+    true if all of ``survives_theta``, ``survives_g``, ``survives_rows``, ``survives_groups`` and
+    ``survives_dependence`` are that were tried; the others are NA. ``turned_by`` says what a
+    conclusion does not survive, and ``rival`` names a covariate that takes this one's place.
 
     Attributes
     ----------
@@ -97,6 +97,8 @@ def robustness_of(
         for name, influence in influences.items():
             found[name] = fragility.over_units(influence)
             notes += influence.caveats()
+        if fit.design.unmodelled:
+            found["dependence"] = fragility.over_dependence(bma, prior)
     if leave_out is False:
         notes.append("No rows were left out, so a conclusion may still rest on a single one.")
     table = Robustness(_table(bma, cma, found))

@@ -1,6 +1,5 @@
 """How well the averages predict rows that they have not seen."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from bmsbridge.design.times import read_times
 from bmsbridge.engines.search import Search
 from bmsbridge.files.names import match_name
 from bmsbridge.posterior.refitting.folds import Lesson
-from bmsbridge.posterior.refitting.leaving_out import REFIT_TOLERANCE
 from bmsbridge.progress import progress_bar
 from bmsbridge.resampling.splits import forward_folds, random_folds
 from bmsbridge.results.influence import Prior
@@ -98,11 +96,7 @@ def cross_validate(
     prior = prior or cma.central_prior
     units, splits, notes = _splits(regression, by, folds, forward, fit.seed)
     notes[0] += f" BMA is under {fit.bma(prior=prior).prior}, and CMA over {cma.prior}."
-    tolerance = None if fit.exact else max(own.options.tolerance or 0, REFIT_TOLERANCE)
-    request = own.without_checkpoint(progress=False, draws=None, tolerance=tolerance)
-    request = dataclasses.replace(
-        request, engine="native", search="enumerate" if fit.exact else "sample"
-    )
+    request = own.for_refit(exact=fit.exact)
     lesson, parts, skipped, causes = Lesson.of(regression), [], 0, list[str]()
     with progress_bar("Cross-validating", len(splits), show=own.options.progress) as advance:
         for number, (training, test) in enumerate(splits):

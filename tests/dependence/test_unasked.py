@@ -61,3 +61,34 @@ def test_columns_of_any_kind_are_passed_over():
     table = simulate([60])
     odd = {"list": [[1]] * 60, "none": None, "mixed": [1, "a"] * 30, "z": 1j, "wide": np.inf}
     assert not advice(table.assign(**odd).set_index(["site", "w"]))
+
+
+def clustered_noise(option):
+    """Smooth or group-level noise covariates, of which some look certain if rows count singly."""
+    rng, site = np.random.default_rng(3), np.arange(300) // 15
+    if option == "groups":
+        noise = rng.normal(size=(20, 7))[site]
+    else:
+        noise = rng.normal(size=(300, 7)).cumsum(axis=0) / 3
+    table = pd.DataFrame(noise[:, 1:]).add_prefix("z").assign(real=rng.normal(size=300))
+    table["y"] = table["real"] + 2 * noise[:, 0] + 0.3 * rng.normal(size=300)
+    return table.assign(site=site) if option == "groups" else table.assign(year=np.arange(300))
+
+
+@pytest.mark.parametrize(("option", "column"), [("groups", "site"), ("time", "year")])
+def test_nothing_is_robust_that_falls_once_the_dependence_is_allowed_for(option, column, tmp_path):
+    table = clustered_noise(option)
+    names = list(table.columns[:7])
+    fit = bb.fit(table, "y", names, engine="native")
+    found = fit.robustness(leave_out=False)
+    proper = bb.fit(table, "y", names, **{option: column}).bma().inclusion()["inclusion"] > 0.5
+    fallen = (found["conclusion"] == "in") & ~proper
+    assert (fallen & found["survives_theta"] & found["survives_g"]).any()
+    assert found["survives_dependence"].tolist() == (proper == (found["inclusion"] > 0.5)).tolist()
+    assert found.loc[fallen, "turned_by"].str.contains(f"out with {option}={column!r}").all()
+    assert not found.loc[fallen, "robust"].any()
+    assert found.loc["real", "robust"]
+
+    fit.save(tmp_path / "fit")
+    assert not bb.load(tmp_path / "fit").robustness(leave_out=False)["robust"].any()
+    assert bb.load(tmp_path / "fit", table).robustness(leave_out=False).equals(found)

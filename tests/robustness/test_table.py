@@ -95,7 +95,7 @@ def test_a_planted_count_and_a_planted_year_are_named():
     data, row = planted(60, 4)
     series = data.set_axis(pd.date_range("1960", periods=60, freq="YS", name="year"))
     found = fitted(series, 4, time="year").robustness()
-    assert found.loc["x1", "turned_by"] == f"out without row {1960 + row}-01-01"
+    assert found.loc["x1", "turned_by"] == f"out without year {1960 + row}-01-01"
     assert found.loc["x0", "robust"]
 
 

@@ -52,8 +52,14 @@ class _Finding(NamedTuple):
     correlation: float
 
 
-def unmodelled_dependence(regression: Regression) -> tuple[str, ...]:
-    """A sentence on each kind of dependence that the residuals clearly show."""
+class Remedy(NamedTuple):
+    option: str  # of `bmsbridge.fit`
+    column: Hashable
+    sentence: str
+
+
+def unmodelled_dependence(regression: Regression) -> list[Remedy]:
+    """For each kind of dependence that the residuals clearly show."""
     design, rows = regression.design, regression.observations
     asked, linear = design.dependence, design.outcome.family == "gaussian"
     if not linear:
@@ -72,26 +78,28 @@ def unmodelled_dependence(regression: Regression) -> tuple[str, ...]:
     dated = {name for name in (*unused, *design.covariates.levels) if frame[name].dtype.kind == "M"}
     times = [name for name in others if name in plain or _named_as_time(name, name in dated)]
     if not (times or unused) or (asked and asked.clock):
-        return ()
-    table, sentences, groups = _Table(regression, frame), [], asked and asked.groups
+        return []
+    table, found, groups = _Table(regression, frame), [], asked and asked.groups
     tested = [] if asked else [table.among_groups(name) for name in unused]
     # A number that is measured once for each group, such as its size, is a poor name for it.
     if alike := _clearest(tested, lambda name: _named_as_label(frame[name])):
         groups = alike.column
-        sentences.append(
+        sentence = (
             f"The rows are not independent: those with the same {groups} have similar residuals "
             f"(correlation {alike.correlation:.2f}), so these results are too sure. Fit again with "
             f"groups={groups!r}."
         )
+        found.append(Remedy("groups", groups, sentence))
     if serial := _clearest([table.along(name, groups) for name in times if name != groups]):
         option = f"time={serial.column!r}" + " and family='gaussian'" * (not linear)
-        sentences.append(
+        sentence = (
             f"The rows are not independent: residuals follow each other along {serial.column}"
             f"{'' if groups is None else f' within each {groups}'} (correlation "
             f"{serial.correlation:.2f}), so these results may be too sure. Fit again with {option}"
             f"{'' if groups is None else ' as well'}."
         )
-    return tuple(sentences)
+        found.append(Remedy("time", serial.column, sentence))
+    return found
 
 
 def _named_as_label(column: pd.Series) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.design.build import Regression, build_regression
+from bmsbridge.design.dependence import with_index_columns
 from bmsbridge.design.labelled import Design
 from bmsbridge.design.roles import Specification
 from bmsbridge.families.family import Family
@@ -24,8 +25,11 @@ class Lesson:
     observed: Floats
 
     @classmethod
-    def of(cls, regression: Regression) -> Lesson:
-        """The covariates are read as they were given, and all else as it was fitted."""
+    def of(cls, regression: Regression, **added: Hashable) -> Lesson:
+        """The covariates are read as they were given, and all else as it was fitted.
+
+        ``added`` names a column of the table for ``groups`` or ``time``, which the fit lacked.
+        """
         design, own, needs = regression
         recipe, outcome, dependence = design.covariates, design.outcome, design.dependence
         frame = own.frame[list(dict.fromkeys([*recipe.sources, *design.fixed_effects]))]
@@ -33,7 +37,9 @@ class Lesson:
         frame.attrs = {}  # the steps that prepared it are done
 
         def column(name: str, values: Any, used: object = True) -> str | None:
-            if not used:
+            if name in added:
+                values = with_index_columns(own.frame, [added[name]])[added[name]].array
+            elif not used:
                 return None
             while any(str(known).casefold() == name for known in frame):
                 name += "_"

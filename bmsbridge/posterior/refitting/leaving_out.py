@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from bmsbridge.progress import progress_bar
 
 REFITTED, UPDATED, REWEIGHTED, UNFITTABLE = "refitted", "updated", "reweighted", "cannot be fitted"
 TOLERANCE = 0.02  # a reweighted probability with a larger error is found by fitting again
-REFIT_TOLERANCE = 0.01
 _POOL, _SMALL_POOL, _MOST_UPDATED = 2**11, 2**9, 2**14
 _CELLS_AT_ONCE = 2**20
 _QUICK_SECONDS = 0.15  # about what a sampler takes for one θ
@@ -47,6 +46,18 @@ def exact_seconds(family: Family) -> float:
     own, space = shortcuts(family), family.space
     building = 1e-3 + 1e-8 * space.rows * space.n_columns**1.5
     return (building + own.enumeration_seconds) * own.slowdown
+
+
+def request_under(search: Search, prior: ModelPrior | Inclusion, exact: bool) -> Request:
+    """For a search like this one that need serve only this prior."""
+    aim = {} if (theta := _one_theta(prior)) is None else {"theta_range": (theta, theta)}
+    return search.request.for_refit(exact=exact, **aim)
+
+
+def _one_theta(prior: ModelPrior | Inclusion) -> float | None:
+    if isinstance(prior, Binomial):
+        return prior.theta if 0 < prior.theta < 1 else None
+    return 0.5 if isinstance(prior, Uniform) else None
 
 
 @dataclasses.dataclass(eq=False)
@@ -168,14 +179,13 @@ class LeftOut:
         self, unit: int, prior: ModelPrior | Inclusion, exact: bool
     ) -> tuple[Floats, Floats, Floats]:
         design, sampling = self.regression.design, None
-        theta: Any = 0.5 if isinstance(prior, Uniform) else getattr(prior, "theta", None)
-        plain = isinstance(prior, Binomial | Uniform) and 0 < theta < 1
+        plain = _one_theta(prior) is not None
         if plain and unit in self._tables:
             log_evidence, inclusion, slopes = self._tables[unit]
             log_prior = one_prior(design, self.search, prior=prior)[1].log_prior
         elif built := self._without(unit):
             design, family = built
-            request = self._request(exact, (theta, theta) if plain else None)
+            request = request_under(self.search, prior, self.refits_exactly(exact))
             family, evidence = choice.searched(family, request)
             search, weights, _ = one_prior(design, Search(family, request, evidence), prior=prior)
             table, log_prior, sampling = search.tables, weights.log_prior, evidence.sampling
@@ -196,18 +206,6 @@ class LeftOut:
         family = self.search.family
         quick = exact_seconds(family) <= _QUICK_SECONDS * self._own.slowdown
         return self.search.evidence.sampling is None and (exact or quick or family.space.listable)
-
-    def _request(self, exact: bool, aim: tuple[float, float] | None) -> Request:
-        exact, options = self.refits_exactly(exact), self.search.request.options
-        options = dataclasses.replace(
-            options,
-            checkpoint=None,
-            progress=False,
-            draws=None,
-            tolerance=None if exact else max(options.tolerance or 0, REFIT_TOLERANCE),
-            theta_range=aim or options.theta_range,
-        )
-        return Request("native", "enumerate" if exact else "sample", options)
 
     def _without(self, unit: int) -> tuple[Design, Family] | None:
         family = self.search.family

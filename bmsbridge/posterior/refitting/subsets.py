@@ -64,7 +64,11 @@ def regression_of(design: Design, family: Family, observations: Observations) ->
     return Regression(design, observations, needs)
 
 
+def first_of_term(design: Design) -> Integers:
+    """The first column of each of the caller's terms."""
+    return np.unique(design.term_of_column, return_index=True)[1]
+
+
 def first_columns(design: Design, means: Floats) -> Floats:
     """From (..., p) coefficients in the model space, the first of each of the caller's terms."""
-    firsts: Integers = np.unique(design.term_of_column, return_index=True)[1]
-    return means[..., design.column_positions[firsts]]
+    return means[..., design.column_positions[first_of_term(design)]]
