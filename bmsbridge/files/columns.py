@@ -73,7 +73,9 @@ class Column:
     def plain(self) -> pa.Array | None:
         """The numbers, if all are written as programs write them, with either decimal mark."""
         if "," in self.signs:
-            return None if "." in self.signs else _cast(with_points(self.present))
+            if "." in self.signs:
+                return None
+            return _cast(with_points(self.cells)) or _cast(with_points(self.present))
         kind = "float64" if self.signs else "int64"
         return _cast(self.cells, kind) or _cast(self.present, kind) or _cast(self.present)
 
@@ -129,7 +131,10 @@ class Column:
             text = pc.replace_substring_regex(text, f"[{spellings.MINUS_SIGNS}]", "-")
             text = pc.if_else(self.stored, self.present, with_points(text))
             values = _cast(text, "int64") or pc.cast(text, pa.float64())
-        return values.to_numpy(zero_copy_only=False, writable=True)
+        if values.null_count or values.offset or not len(values):
+            return values.to_numpy(zero_copy_only=False, writable=True)
+        # Arrow would make a copy for the caller to write to, and nothing else holds these.
+        return np.frombuffer(values.buffers()[1], values.type.to_pandas_dtype(), len(values))
 
     def words(self) -> Any:
         if matching(self.cells[:_GLANCE], "(?i:true|false)").any() or not self.present[0].is_valid:

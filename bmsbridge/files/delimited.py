@@ -8,12 +8,11 @@ import re
 import statistics
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from bs4.dammit import UnicodeDammit
 
-from bmsbridge.files.grid import TEXT, gather
+from bmsbridge.files.grid import TEXT, count_of, gather
 from bmsbridge.files.limits import MOST_CELLS, check_size
 from bmsbridge.files.spellings import is_number
 from bmsbridge.files.wording import option
@@ -80,32 +79,22 @@ def _regular(data: bytes, separator: str, sample: list[str]) -> pa.Table | None:
     """Arrow's reader is many times faster than the csv module, but takes only regular files."""
     if separator == _WHITE_SPACE or not separator.isascii():
         return None
-    if (quoted := b'"' in data) and (_count(data, '"') % 2 or f'{separator} "'.encode() in data):
+    if (quoted := b'"' in data) and (count_of(data, '"') % 2 or f'{separator} "'.encode() in data):
         return None
     names = [str(position) for position in range(len(next(_reader(sample, separator), [])))]
-    lines = _count(data, "\n") if quoted or len(data) > MOST_CELLS else 0
+    lines = count_of(data, "\n") if quoted or len(data) > MOST_CELLS else 0
     check_size(rows=lines, columns=len(names))
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 21),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
-            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    return table if table.num_rows >= lines else None  # stray quotation marks can swallow rows
-
-
-def _count(data: bytes, mark: str) -> int:
-    """Several times faster than ``bytes.count``."""
-    codes, step = np.frombuffer(data, np.uint8), 1 << 18
-    return sum(
-        int(np.count_nonzero(codes[at : at + step] == ord(mark)))
-        for at in range(0, len(data), step)
-    )
+    # A cell of several lines may as well be a stray quotation mark that has swallowed rows.
+    return table if table.num_rows >= lines else None
 
 
 def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:

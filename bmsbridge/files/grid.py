@@ -1,7 +1,7 @@
 """The cells of a text file or worksheet, before anything is known of their meaning."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from bmsbridge.files.limits import check_size
 
 TEXT = pa.large_string()
+_PIECE = 1 << 18
 _PADDING = " \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
 
 
@@ -20,9 +21,20 @@ def _bytes(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(text or b"", np.int8)[edges[0] : edges[-1]], edges
 
 
+def _pieces(text: np.ndarray) -> Iterator[np.ndarray]:
+    """Short enough to stay in the processor's cache."""
+    return (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+
+
 def contains(cells: pa.Array, marks: str) -> bool:
-    text = _bytes(cells)[0].view(np.uint8)
-    return any((text == ord(mark)).any() for mark in marks)
+    pieces = _pieces(_bytes(cells)[0].view(np.uint8))
+    return any((piece == ord(mark)).any() for piece in pieces for mark in marks)
+
+
+def count_of(data: bytes, mark: str) -> int:
+    """Several times faster than ``bytes.count``."""
+    pieces = _pieces(np.frombuffer(data, np.uint8))
+    return sum(int(np.count_nonzero(piece == ord(mark))) for piece in pieces)
 
 
 def ends_in_digit(cells: pa.Array) -> np.ndarray:
@@ -34,7 +46,8 @@ def ends_in_digit(cells: pa.Array) -> np.ndarray:
 def with_points(cells: pa.Array) -> pa.Array:
     """Points for commas, in place of Arrow's replace_substring, which is many times slower."""
     *layout, text = cells.buffers()
-    swapped = pa.py_buffer((text or pa.py_buffer(b"")).to_pybytes().replace(b",", b"."))
+    codes = np.frombuffer(text or b"", np.uint8)
+    swapped = pa.py_buffer(codes + (codes == ord(",")) * np.uint8(ord(".") - ord(",")))
     return pa.Array.from_buffers(TEXT, len(cells), [*layout, swapped], offset=cells.offset)
 
 
@@ -95,9 +108,10 @@ class Grid:
         check_size(rows=table.num_rows, columns=table.num_columns)
         columns = [trim(column.combine_chunks()) for column in table.columns]
         lengths, extents = np.zeros((2, table.num_rows), np.int32)
-        for count, cells in enumerate(columns, 1):
+        for count, cells in reversed(list(enumerate(columns, 1))):
             lengths += flags(cells.is_valid()) if cells.null_count else 1
-            extents[flags(pc.not_equal(cells, ""))] = count
+            if not extents.all():
+                extents[(extents == 0) & (np.diff(_bytes(cells)[1]) > 0)] = count
         kept = (extents > 0) & ~np.isin(np.arange(1, table.num_rows + 1), skipped)
         if not kept.any():
             raise ValueError("it is empty.")

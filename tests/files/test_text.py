@@ -295,3 +295,14 @@ def test_names_import_without_pandas():
 def test_no_break_spaces_separate_cells_but_not_thousands():
     table = read_table(io.StringIO("year\xa0n\n1990\xa0-2\n1991\xa01\xa0234\n1992\xa07\n"))
     assert table.to_dict("list") == {"year": [1990, 1991, 1992], "n": [-2, 1234, 7]}
+
+
+def test_a_table_can_be_changed_in_place():
+    table = read_table(io.StringIO("a,b,c\n1,0.5,NA\n7,2.5,1\n"))
+    table.iloc[0] = 3
+    assert table.to_numpy().tolist() == [[3, 3, 3], [7, 2.5, 1]]
+
+
+def test_cells_of_several_lines_in_a_long_file():
+    table = read_table(io.BytesIO(b"x,note\n" + (b'1,"a\n' + b"b" * 99 + b'"\n2,"c"\n') * 20_000))
+    assert table["note"].value_counts().to_dict() == {"a\n" + "b" * 99: 20_000, "c": 20_000}
