@@ -199,6 +199,25 @@ def test_regressions_are_calibrated_through_their_own_intervals():
         price.calibrate(results["bma"].models[0], data, "a")
 
 
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_presence_and_counts_get_a_randomised_pit(family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1200)
+    y = rng.poisson(np.exp(x / 2 - 0.5))
+    if family == "binomial":
+        y = np.where(rng.logistic(size=x.size) < x, "present", "absent")
+    data = pd.DataFrame({"x": x, "y": y})
+    fit, rest = bb.fit(data[:600], "y", family=family), data[600:]
+    found = price.calibrate(fit.bma(), rest, "y", levels=0.5)
+    assert stats.kstest(found.rows.pit, "uniform").pvalue > 0.01
+    assert found.log_score == pytest.approx(fit.bma().log_score(rest)["log_score"].mean())
+    twice = price.ModelAverage((fit.cma(), fit.cma()))
+    alone, mixed = (
+        price.calibrate(each, rest[:40], "y", levels=0.5) for each in (fit.cma(), twice)
+    )
+    pd.testing.assert_frame_equal(alone.coverage, mixed.coverage)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

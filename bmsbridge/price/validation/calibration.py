@@ -9,7 +9,7 @@ import pandas as pd
 
 from bmsbridge import checks
 from bmsbridge.price.samples import as_numbers
-from bmsbridge.price.validation.forecasts import forecast
+from bmsbridge.price.validation.forecasts import forecast, observed
 lazy from bmsbridge.design.tables import as_frame, find
 
 LEVELS = (0.5, 0.8, 0.9, 0.95)
@@ -104,7 +104,8 @@ def as_data(data: Any, response: Hashable | None) -> tuple[Any, Hashable | None]
     else:
         data = as_frame(data, "data")
         response = find(response, data.columns, "response")
-        as_numbers(data[response], "response")
+        if data[response].nunique(dropna=False) > 2 or data[response].hasnans:  # not two classes
+            as_numbers(data[response], "response")
     if len(data) == 0:
         raise ValueError("data has no rows.")
     return data, response
@@ -123,17 +124,17 @@ def score(
     """Each row's PIT and log score, and its intervals' ends, of shape (rows, 2, levels)."""
     # The model predicts from a table that lacks the answers.
     new = pd.DataFrame(index=data.index) if response is None else data.drop(columns=[response])
-    y = (data if response is None else data[response]).to_numpy(float)
     predicted = forecast(model, new, response)
+    y = observed(model, data if response is None else data[response])
     pit = np.full(y.size, np.nan)
-    if predicted.kind != "credal":
+    if not predicted.credal:
         pit = predicted.cdf(y)[0]
         if np.shape(pit) != y.shape or np.isnan(pit).any():
             raise ValueError(
                 f"The model did not give one valid distribution for each of the {y.size} rows. "
                 "Check that its parameters are one-dimensional and in range."
             )
-    if predicted.kind == "count":
+    if predicted.discrete:
         if (y % 1 != 0).any():
             raise ValueError(f"The model predicts counts, but {y[y % 1 != 0][0]:g} is fractional.")
         pit = pit - rng.random(y.size) * (pit - predicted.cdf(y - 1)[0])

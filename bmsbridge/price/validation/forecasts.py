@@ -2,18 +2,19 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bmsbridge import checks
 from bmsbridge.price.counts.fit import CountFit
+from bmsbridge.price.samples import as_numbers
 lazy from bmsbridge.design.tables import as_frame
 lazy from bmsbridge.results.bma import BMA
 lazy from bmsbridge.results.cma import CMA
 
-type Kind = Literal["continuous", "count", "credal"]
 type Ends = tuple[np.ndarray, np.ndarray]
 
 _BISECTIONS = 40
@@ -22,8 +23,8 @@ _BISECTIONS = 40
 class Forecast(Protocol):
     """Predictive distributions for some rows. Results have a value a row, or one for all."""
 
-    @property
-    def kind(self) -> Kind: ...
+    discrete: bool
+    credal: bool
 
     def cdf(self, y: np.ndarray) -> Ends:
         """The least and greatest P(Y ≤ y), which differ only for a set of priors."""
@@ -40,15 +41,14 @@ def forecast(model: Any, new: pd.DataFrame, response: Hashable | None = None) ->
         return _Mixed([forecast(member, new, response) for member in model.models])
     if isinstance(model, CountFit):
         return _Distribution(model.predictive())
-    # The first test spares other models the import of the core.
-    if hasattr(model, "exceedance") and isinstance(model, BMA | CMA):
+    if _is_regression(model):
         fitted = model.fit.response
         if response is not None and fitted != response:
             raise ValueError(
                 f"The model predicts {fitted!r}, but it is being checked against {response!r}. "
                 "Put any transformed response in a column, and name that column in both."
             )
-        return _Regression(model, new, "credal" if isinstance(model, CMA) else "continuous")
+        return _Regression(model, new)
     distribution = model(new) if callable(model) and not hasattr(model, "cdf") else model
     if all(hasattr(distribution, method) for method in ("cdf", "ppf")):
         return _Distribution(distribution)
@@ -59,16 +59,25 @@ def forecast(model: Any, new: pd.DataFrame, response: Hashable | None = None) ->
     )
 
 
-@dataclass(frozen=True)
-class _Distribution:
-    frozen: Any
+def observed(model: Any, column: pd.Series) -> np.ndarray:
+    """The values whose distribution ``model`` gives. Of two classes, the second is 1."""
+    while isinstance(model, ModelAverage):
+        model = model.models[0]
+    if _is_regression(model) and model.fit.design.outcome.classes:
+        return model.fit.design.outcome.events(column)
+    return as_numbers(column, "response").to_numpy()
 
-    @property
-    def kind(self) -> Kind:
+
+def _is_regression(model: Any) -> bool:
+    # The first test spares other models the import of the core.
+    return hasattr(model, "exceedance") and isinstance(model, BMA | CMA)
+
+
+class _Distribution:
+    def __init__(self, frozen: Any) -> None:
+        self.frozen, self.credal = frozen, False
         # SciPy's frozen distributions keep their family in `dist`.
-        return (
-            "count" if hasattr(getattr(self.frozen, "dist", self.frozen), "pmf") else "continuous"
-        )
+        self.discrete = hasattr(getattr(frozen, "dist", frozen), "pmf")
 
     def cdf(self, y: np.ndarray) -> Ends:
         probability = self.frozen.cdf(y)
@@ -78,18 +87,17 @@ class _Distribution:
         return self.frozen.ppf((1 - level) / 2), self.frozen.ppf((1 + level) / 2)
 
     def log_score(self, y: np.ndarray) -> np.ndarray:
-        return self.frozen.logpmf(y) if self.kind == "count" else self.frozen.logpdf(y)
+        return self.frozen.logpmf(y) if self.discrete else self.frozen.logpdf(y)
 
 
-@dataclass(frozen=True)
 class _Regression:
-    result: Any
-    new: pd.DataFrame
-    kind: Kind
+    def __init__(self, result: Any, new: pd.DataFrame) -> None:
+        self.result, self.new = result, new
+        self.discrete, self.credal = result.fit.family != "gaussian", isinstance(result, CMA)
 
     def cdf(self, y: np.ndarray) -> Ends:
         above = self.result.exceedance(self.new, y)
-        most, least = ("upper", "lower") if self.kind == "credal" else ("probability",) * 2
+        most, least = ("upper", "lower") if self.credal else ("probability",) * 2
         return 1 - above[most].to_numpy(), 1 - above[least].to_numpy()
 
     def interval(self, level: float) -> Ends:
@@ -97,21 +105,19 @@ class _Regression:
         return ends["lower"].to_numpy(), ends["upper"].to_numpy()
 
     def log_score(self, y: np.ndarray) -> np.ndarray:
-        if self.kind == "credal":
+        if self.credal:
             return np.full(len(y), np.nan)
+        classes = np.array(self.result.fit.design.outcome.classes, dtype=object)
+        y = classes[y.astype(int)] if classes.size else y
         return self.result.log_score(self.new, y)["log_score"].to_numpy()
 
 
-@dataclass(frozen=True)
 class _Mixed:
-    members: list[Forecast]
-
-    @property
-    def kind(self) -> Kind:
-        kinds = {member.kind for member in self.members}
-        if "count" in kinds and len(kinds) > 1:
+    def __init__(self, members: list[Forecast]) -> None:
+        self.members, self.discrete = members, members[0].discrete
+        self.credal = any(member.credal for member in members)
+        if any(member.discrete != self.discrete for member in members):
             raise ValueError("Models of counts and of measurements cannot be averaged together.")
-        return "credal" if "credal" in kinds else kinds.pop()
 
     def cdf(self, y: np.ndarray) -> Ends:
         least, greatest = np.mean([member.cdf(y) for member in self.members], axis=0)
@@ -119,14 +125,13 @@ class _Mixed:
 
     def interval(self, level: float) -> Ends:
         lowers, uppers = zip(*(member.interval(level) for member in self.members), strict=True)
-        return self._quantile((1 - level) / 2, lowers, 1), self._quantile(
-            (1 + level) / 2, uppers, 0
-        )
+        tail = (1 - level) / 2
+        return self._quantile(tail, lowers, 1), self._quantile(1 - tail, uppers, 0)
 
     def _quantile(self, probability: float, own: Sequence[np.ndarray], bound: int) -> np.ndarray:
         """A mixture's quantile lies among its members' own."""
         ends = np.broadcast_arrays(*own)
-        whole = self.kind == "count"
+        whole = self.discrete
         low, high = np.min(ends, axis=0) - whole, np.max(ends, axis=0)
         for _ in range(_BISECTIONS):
             if np.all(high - low <= whole):
@@ -137,10 +142,8 @@ class _Mixed:
         return high
 
     def log_score(self, y: np.ndarray) -> np.ndarray:
-        if self.kind == "credal":
-            return np.full(len(y), np.nan)
         scores = [member.log_score(y) for member in self.members]
-        return np.logaddexp.reduce(scores) - np.log(len(scores))
+        return special.logsumexp(scores, axis=0, b=1 / len(scores))
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +166,7 @@ class ModelAverage:
         rows = _rows(new)
         predicted = forecast(self, rows)
         least, greatest = predicted.cdf(np.full(len(rows), checks.number("value", value)))
-        if predicted.kind == "credal":
+        if predicted.credal:
             return pd.DataFrame({"lower": 1 - greatest, "upper": 1 - least}, rows.index)
         return pd.DataFrame({"probability": 1 - least}, rows.index)
 
