@@ -1,7 +1,8 @@
 """Model averaging as scikit-learn regressors and classifiers."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -21,13 +22,26 @@ from bmsbridge.results.fit import Fit
 _FEWEST_ROWS = 4
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Averaging(BaseEstimator):
     """What all estimators share: their input, and the search of the models."""
 
-    _family = "gaussian"
-    bma_: BMA
-    groups: Hashable | None
-    time: Hashable | None
+    always: Hashable | Sequence[Hashable] = ()
+    g: str | float = "UIP"
+    engine: str = "auto"
+    search: str = "auto"
+    seed: int = 0
+    heredity: bool | None = None
+    max_size: int | None = None
+    dilution: float = 0.0
+    groups: Hashable | None = None
+    time: Hashable | None = None
+    tolerance: float | None = None
+    draws: int | None = None
+    theta_range: tuple[float, float] | None = None
+    n_jobs: int | None = None
+
+    _family: ClassVar = "gaussian"
 
     def _response(self, y: np.ndarray) -> np.ndarray:
         return y
@@ -79,47 +93,12 @@ class _Averaging(BaseEstimator):
         return self._named(validate_data(self, X, dtype=float, reset=False), whole)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _OnePrior(_Averaging):
-    def __init__(
-        self,
-        *,
-        theta: float | Mapping[Any, float] | None = None,
-        prior: ModelPrior | Inclusion | None = None,
-        expected_size: float | None = None,
-        default_theta: float | None = None,
-        always: Hashable | Sequence[Hashable] = (),
-        g: str | float = "UIP",
-        engine: str = "auto",
-        search: str = "auto",
-        seed: int = 0,
-        heredity: bool | None = None,
-        max_size: int | None = None,
-        dilution: float = 0.0,
-        groups: Hashable | None = None,
-        time: Hashable | None = None,
-        tolerance: float | None = None,
-        draws: int | None = None,
-        theta_range: tuple[float, float] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.theta = theta
-        self.prior = prior
-        self.expected_size = expected_size
-        self.default_theta = default_theta
-        self.always = always
-        self.g = g
-        self.engine = engine
-        self.search = search
-        self.seed = seed
-        self.heredity = heredity
-        self.max_size = max_size
-        self.dilution = dilution
-        self.groups = groups
-        self.time = time
-        self.tolerance = tolerance
-        self.draws = draws
-        self.theta_range = theta_range
-        self.n_jobs = n_jobs
+    theta: float | Mapping[Any, float] | None = None
+    prior: ModelPrior | Inclusion | None = None
+    expected_size: float | None = None
+    default_theta: float | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Weigh the models for (n_samples, n_features) numbers ``X`` and the response ``y``."""
@@ -171,45 +150,11 @@ class BMARegressor(RegressorMixin, _OnePrior):
         return self.bma_.predict(new).to_numpy(copy=True)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _SetOfPriors(_Averaging):
-    def __init__(
-        self,
-        *,
-        theta: Sequence[float] | Mapping[Any, Any] | None = None,
-        expected_size: Sequence[float] | None = None,
-        default_theta: Sequence[float] | float | None = None,
-        always: Hashable | Sequence[Hashable] = (),
-        g: str | float = "UIP",
-        engine: str = "auto",
-        search: str = "auto",
-        seed: int = 0,
-        heredity: bool | None = None,
-        max_size: int | None = None,
-        dilution: float = 0.0,
-        groups: Hashable | None = None,
-        time: Hashable | None = None,
-        tolerance: float | None = None,
-        draws: int | None = None,
-        theta_range: tuple[float, float] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.theta = theta
-        self.expected_size = expected_size
-        self.default_theta = default_theta
-        self.always = always
-        self.g = g
-        self.engine = engine
-        self.search = search
-        self.seed = seed
-        self.heredity = heredity
-        self.max_size = max_size
-        self.dilution = dilution
-        self.groups = groups
-        self.time = time
-        self.tolerance = tolerance
-        self.draws = draws
-        self.theta_range = theta_range
-        self.n_jobs = n_jobs
+    theta: Sequence[float] | Mapping[Any, Any] | None = None
+    expected_size: Sequence[float] | None = None
+    default_theta: Sequence[float] | float | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Weigh the models for (n_samples, n_features) numbers ``X`` and the response ``y``."""
@@ -264,6 +209,7 @@ class _Classifier(ClassifierMixin, _Averaging):
     """Logistic regressions for two classes, of which the second is the event."""
 
     _family = "binomial"
+    bma_: BMA
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,12 +1,10 @@
 """A `Fit` from the result of R's ``bms()``."""
 
 import dataclasses
-from collections.abc import Hashable
 from typing import Any
 
 from bmsbridge import bridge, checks
 from bmsbridge.fitting import fit
-from bmsbridge.models.priors import BetaBinomial, Binomial, Inclusion, ModelPrior, SizePrior
 from bmsbridge.results.fit import Fit
 
 
@@ -37,51 +35,15 @@ def from_bms(source: Any, name: str | None = None, **options: Any) -> Fit:
     }
     result = fit(stored.data, stored.data.columns[0], **(as_stored | options))
     space = result.search.space
-    free = [column for column in stored.data.columns[1:] if column not in stored.always]
-    prior = _imported_prior(stored.prior, free)
     total = len(space.all_models()) if stored.heredity and space.listable else space.model_count
-    kept = (
-        f"only {stored.stored_models:,} of the"
-        if stored.stored_models < total
-        else f"all {total:,}"
-    )
+    count = stored.stored_models
+    kept = f"only {count:,} of the" if count < total else f"all {total:,}"
     notes = [
         f"The BMS fit kept {kept} models; it was refitted from its stored data, g and fixed "
         "regressors.",
-        _prior_note(stored.prior, prior),
+        str(stored.prior),
         *stored.departures,
     ]
     if changed := [key for key in (*as_stored, "covariates") if key in options]:
         notes.append(f"This fit differs from it in {checks.listing(changed)}.")
-    return dataclasses.replace(result, imported_prior=prior, import_notes=tuple(notes))
-
-
-def _prior_note(stored: bridge.StoredPrior, prior: ModelPrior | Inclusion | None) -> str:
-    if prior is not None:
-        ignored = f": BMS did not follow {stored.asked}" if stored.asked else ""
-        return f"Its prior on the models was {prior}{ignored}."
-    reason = (
-        "it was R code of the user's own, or from a fork of BMS"
-        if stored.family == "user-defined"
-        else "its stored model weights do not match the prior that it names"
-    )
-    return (
-        f"Its prior on the models is not carried over, because {reason}. "
-        "If it was a dilution prior, dilution= gives one."
-    )
-
-
-def _imported_prior(
-    prior: bridge.StoredPrior, free: list[Hashable]
-) -> ModelPrior | Inclusion | None:
-    values = prior.parameters
-    match prior.family:
-        case "binomial":
-            return Binomial(*values)
-        case "beta-binomial":
-            return BetaBinomial(*values)
-        case "size":
-            return SizePrior(values, per_model=True)
-        case "inclusion":
-            return Inclusion(dict(zip(free, values, strict=True)))
-    return None
+    return dataclasses.replace(result, imported_prior=stored.prior.prior, import_notes=tuple(notes))

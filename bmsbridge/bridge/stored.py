@@ -94,7 +94,7 @@ def _difference_between_chains(
         return "their fixed regressors"
     if len(set(_asked_heredity(found))) > 1:
         return "whether interactions need their parts"
-    if prior.family == "contradicted" or not weights_agree(weights, weights["declared"]):
+    if not (prior.prior or prior.user_defined) or not weights_agree(weights, weights["declared"]):
         return "their data, g or prior on the models"
     return None
 

@@ -1,13 +1,14 @@
 """Name a stored fit's prior on the models, and check that name against its model weights."""
 
+import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln
 
-from bmsbridge.arrays import Flags, Floats, logit
+from bmsbridge.arrays import Flags, Floats, log, logit
+from bmsbridge.models.priors import BetaBinomial, Binomial, Inclusion, ModelPrior, SizePrior, Sizes
 
 # BMS runs its "random" prior for any name that it does not know. These names do mean that one.
 _RANDOM_SPELLINGS = ("rand", "beta")
@@ -17,37 +18,39 @@ _TOLERANCE = 1e-6  # in a log weight
 
 @dataclass(frozen=True)
 class StoredPrior:
-    """The model prior that BMS really ran, over the free covariates.
+    """The prior on the free covariates that BMS really ran."""
 
-    Attributes
-    ----------
-    family : str
-        With its ``parameters``: "binomial" (θ,); "beta-binomial" (a, b); "size", the weight of a
-        model of each size from 0 to k; or "inclusion", a probability for each free covariate.
-        With none: "user-defined", for R code passed as ``mprior`` and for a fork's own priors;
-        or "contradicted", where the model weights are not those of the prior that the fit names.
-    parameters : tuple of float
-    asked : str or None
-        The arguments that BMS did not follow, if there were any, such as ``mprior="dilut"``.
-    """
+    # None if it is user-defined, or if the model weights are not those of the prior that is named.
+    prior: ModelPrior | Inclusion | None = None
+    user_defined: bool = False  # as R code passed as ``mprior``, or by a fork of BMS
+    asked: str | None = None  # the arguments that BMS did not follow, such as mprior="dilut"
 
-    family: str
-    parameters: tuple[float, ...] = ()
-    asked: str | None = None
+    def __str__(self) -> str:
+        if self.prior is not None:
+            ignored = f": BMS did not follow {self.asked}" if self.asked else ""
+            return f"Its prior on the models was {self.prior}{ignored}."
+        reason = (
+            "it was R code of the user's own, or from a fork of BMS"
+            if self.user_defined
+            else "its stored model weights do not match the prior that it names"
+        )
+        return (
+            f"Its prior on the models is not carried over, because {reason}. "
+            "If it was a dilution prior, dilution= gives one."
+        )
 
 
 def read_prior(found: dict[str, Any], fixed: Flags) -> StoredPrior:
     """From R's ``describe_fit``, and a flag for each covariate that is always included."""
     if found["prior"] is None or found["prior"][0] not in _OWN_MODES:
-        return StoredPrior("user-defined")
-    prior, weights = _named_prior(found, fixed), found["weights"]
+        return StoredPrior(user_defined=True)
+    if (prior := _named_prior(found, fixed)) is None:
+        return StoredPrior()
+    weights = found["weights"]
     log_prior = _log_prior(prior, weights["present"][~fixed].T)
-    if log_prior is None:
-        return StoredPrior("contradicted")
-    as_declared = _is_constant(weights["declared"] - log_prior, 0)
-    if not (as_declared and weights_agree(weights, log_prior)):
-        return StoredPrior("contradicted")
-    return replace(prior, asked=_not_followed(found))
+    if _is_constant(weights["declared"] - log_prior, 0) and weights_agree(weights, log_prior):
+        return StoredPrior(prior, asked=_not_followed(found))
+    return StoredPrior()
 
 
 def weights_agree(weights: dict[str, Any], log_prior: Floats) -> bool:
@@ -62,39 +65,34 @@ def _is_constant(values: Floats, slack: Floats | float) -> bool:
     return bool(np.isfinite(values).all() and lowest <= highest + _TOLERANCE)
 
 
-def _named_prior(found: dict[str, Any], fixed: Flags) -> StoredPrior:
+def _named_prior(found: dict[str, Any], fixed: Flags) -> ModelPrior | Inclusion | None:
+    """None if the parameters make no such prior."""
     mode, size, asked_size = found["prior"][0], float(found["prior_size"][0]), found["asked_size"]
-    free = int((~fixed).sum())
+    free = len(names := list(itertools.compress(found["covariates"], ~fixed)))
     if mode == "pip":
         chances = asked_size if _has_size(found) else np.full(free, 0.5)
         chances = chances[~fixed] if len(chances) == len(fixed) else chances
-        return StoredPrior("inclusion", tuple(chances.tolist()))
+        sound = len(chances) == free and ((chances > 0) & (chances < 1)).all()
+        return Inclusion(dict(zip(names, chances.tolist(), strict=True))) if sound else None
     if mode == "custom":
-        return StoredPrior("size", tuple(asked_size[-free - 1 :].tolist()))
+        weights = asked_size[-free - 1 :]
+        sound = len(weights) == free + 1 and ((weights > 0) & np.isfinite(weights)).all()
+        return SizePrior(weights.tolist(), per_model=True) if sound else None
     theta = (size - (len(fixed) - free)) / free
     if not 0 < theta < 1:
         raise ValueError(
             f"The fit used mprior.size={size:g}, which is no prior. It must exceed the number of "
             f"fixed regressors, {len(fixed) - free}, and be less than {len(fixed)}."
         )
-    if mode == "random":
-        return StoredPrior("beta-binomial", (1.0, (1 - theta) / theta))
-    return StoredPrior("binomial", (theta,))
+    return BetaBinomial(1.0, (1 - theta) / theta) if mode == "random" else Binomial(theta)
 
 
-def _log_prior(prior: StoredPrior, included: Flags) -> Floats | None:
-    """Of each (models, k) row, up to a constant. None if the parameters make no such prior."""
-    values, size, free = np.array(prior.parameters), included.sum(axis=1), included.shape[1]
-    match prior.family:
-        case "binomial":
-            return size * logit(values)
-        case "beta-binomial":
-            return betaln(values[0] + size, values[1] + free - size)
-        case "size" if len(values) == free + 1 and (values > 0).all():
-            return np.log(values)[size]
-        case "inclusion" if len(values) == free and ((values > 0) & (values < 1)).all():
-            return included @ logit(values)
-    return None
+def _log_prior(prior: ModelPrior | Inclusion, included: Flags) -> Floats:
+    """Of each (models, k) row, up to a constant."""
+    if isinstance(prior, Inclusion):
+        return included @ logit(np.array([*prior.theta.values()]))
+    possible = np.ones(included.shape[1] + 1, dtype=bool)
+    return prior.log_weights(Sizes(0, possible, lambda: log(possible)))[included.sum(axis=1)]
 
 
 def _has_size(found: dict[str, Any]) -> bool:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import numbers
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ import joblib
 import pandas as pd
 
 from bmsbridge import checks
+from bmsbridge.engines.options import cores
 from bmsbridge.engines.search import ConvergenceWarning
 from bmsbridge.files.atomic import replacing
 from bmsbridge.progress import progress_bar
@@ -41,8 +41,7 @@ def run_batches(
     Each finished batch becomes one file in ``checkpoint``, whole or not at all. Only this process
     writes, so workers need not share its disk.
     """
-    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be a number of cores, or -1 for all, not {n_jobs!r}.")
+    n_jobs = None if n_jobs is None else cores(n_jobs)
     files = [checkpoint / _file_name(batch) for batch in batches] if checkpoint else []
     done = {number: _read(file) for number, file in enumerate(files) if file.exists()}
     waiting = [(number, batch) for number, batch in enumerate(batches) if number not in done]

@@ -74,18 +74,8 @@ class _Rule:
             if values is None:
                 return []
             error = float(values[1:].std(ddof=1))
-        return [
-            Claim(
-                source=source,
-                claim=self.claim,
-                quantity=self.quantity,
-                measured=float(values[0]),
-                standard_error=error,
-                low=self.low,
-                high=self.high,
-                stated=self.stated,
-            )
-        ]
+        stated = {name: value for name, value in vars(self).items() if name != "measure"}
+        return [Claim(source=source, measured=float(values[0]), standard_error=error, **stated)]
 
 
 def _worst_against_points(study: Resamples, name: str) -> Floats:

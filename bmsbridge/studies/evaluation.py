@@ -13,6 +13,7 @@ lazy from matplotlib.figure import Figure
 
 from bmsbridge import bridge, checks, fitting
 from bmsbridge.design import tables
+from bmsbridge.fitting import Names
 from bmsbridge.resampling.splits import training_order
 from bmsbridge.studies import output
 from bmsbridge.studies.batches import run_batches
@@ -31,7 +32,6 @@ from bmsbridge.text.summary import Printable, Summary
 from bmsbridge.text.tables import write_table
 lazy from bmsbridge.studies.figures import study_figure
 
-Names = Hashable | Sequence[Hashable]
 _SMALLEST_SIZE = 5
 _SIZES = 10
 
@@ -153,16 +153,9 @@ def evaluate(
     missing: str = "error",
     sizes: int | Sequence[int] | None = None,
     title: str | None = None,
-    engine: str = "auto",
-    g: str | float = "BRIC",
-    theta: tuple[float, float] = (0.05, 0.95),
-    bma_theta: float = 0.5,
-    repetitions: int = 30,
-    test_points: int = 100,
-    draws: int | None = None,
-    seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
+    **options: Any,
 ) -> Evaluation:
     """Compare BMA and CMA on repeated random splits of a table, as in the paper's Figure 3.
 
@@ -180,10 +173,10 @@ def evaluate(
         it, as far as that leaves a fifth of the rows for testing.
     title
         What to call the table in the figure.
-    engine, g, theta, bma_theta, repetitions, test_points, draws, seed, n_jobs, progress
-        As in `replicate_cma`.
+    n_jobs, progress, **options
+        As in `replicate_cma`, from ``engine`` to ``seed``.
     """
-    method = Method(engine, g, theta, bma_theta, repetitions, test_points, draws, seed)
+    method = Method(**options)
     frame = tables.as_frame(data, "data")
     if not isinstance(response, Hashable) or ("~" in str(response) and response not in frame):
         raise ValueError(
@@ -196,9 +189,9 @@ def evaluate(
         response,
         covariates,
         always,
-        g,
+        method.g,
         method.fitting_engine,
-        seed=seed,
+        seed=method.seed,
         family="gaussian",
         categorical=categorical,
         missing=missing,
@@ -208,7 +201,7 @@ def evaluate(
         progress=progress,
     )
     bounds = whole.cma(method.theta).inclusion().filter(regex="^(lower|upper)")
-    inclusion = whole.bma(bma_theta).inclusion().join(bounds)
+    inclusion = whole.bma(method.bma_theta).inclusion().join(bounds)
     table = frame[[whole.response, *whole.covariates]].dropna()
     kept = tables.find_all(always, whole.covariates, "always")
     named = tables.find_all(categorical, whole.covariates, "categorical")

@@ -44,14 +44,14 @@ _NO_LENGTH = 1e-9
 class Method:
     """What all experiments of a study share. `replicate_cma` documents the fields."""
 
-    engine: str
-    g: str | float
-    theta: tuple[float, float]
-    bma_theta: float
-    repetitions: int
-    test_points: int
-    draws: int | None
-    seed: int
+    engine: str = "auto"
+    g: str | float = "BRIC"
+    theta: tuple[float, float] = (0.05, 0.95)
+    bma_theta: float = 0.5
+    repetitions: int = 30
+    test_points: int = 100
+    draws: int | None = None
+    seed: int = 0
 
     def __post_init__(self) -> None:
         resolve_g(self.g, rows=10, columns=10)

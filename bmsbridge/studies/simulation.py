@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,17 +63,10 @@ def simulate_grid(
     generating_theta: float | Sequence[float] = _THETAS,
     multiples: int | Sequence[int] = range(1, 11),
     *,
-    engine: str = "auto",
-    g: str | float = "BRIC",
-    theta: tuple[float, float] = (0.05, 0.95),
-    bma_theta: float = 0.5,
-    repetitions: int = 30,
-    test_points: int = 100,
-    draws: int | None = None,
-    seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     progress: bool = True,
+    **options: Any,
 ) -> pd.DataFrame:
     """Compare BMA and CMA on generated data, for every combination of these settings.
 
@@ -87,15 +81,15 @@ def simulate_grid(
         The training sizes, as multiples of the number of covariates.
     checkpoint
         A folder that keeps finished cells, from which the same call resumes.
-    engine, g, theta, bma_theta, repetitions, test_points, draws, seed, n_jobs, progress
-        As in `replicate_cma`.
+    n_jobs, progress, **options
+        As in `replicate_cma`, from ``engine`` to ``seed``.
 
     Returns
     -------
     pandas.DataFrame
         A row for each repetition, with its setting and the measures that `Evaluation` lists.
     """
-    method = Method(engine, g, theta, bma_theta, repetitions, test_points, draws, seed)
+    method = Method(**options)
     settings = itertools.product(
         [checks.whole_number("covariates", k, 1) for k in distinct("covariates", covariates)],
         [checks.number("snr", value, 0) for value in distinct("snr", snr)],

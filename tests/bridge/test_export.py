@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bmsbridge import bridge, datasets
+from bmsbridge import Binomial, bridge, datasets
 from bmsbridge.bridge import session
 from tests.live_bms import r_eval, r_object
 from tests.oracles import brute_force, simulated
@@ -44,7 +44,7 @@ def test_names_stay_text_and_survive_the_round_trip(tmp_path):
     stored = bridge.read_fit(path)
     assert stored.data.equals(data)
     assert (stored.g, stored.always, stored.heredity) == ("BRIC", ("höhe",), False)
-    assert (stored.prior, stored.stored_models) == (bridge.StoredPrior("binomial", (0.25,)), 3)
+    assert (stored.prior.prior, stored.stored_models) == (Binomial(0.25), 3)
 
 
 def test_the_shift_that_bms_0_3_7_stores_is_undone():

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import betabinom, binom
 
-from bmsbridge import bridge, datasets
+from bmsbridge import BetaBinomial, Binomial, Inclusion, SizePrior, bridge, datasets
 from bmsbridge.families.gaussian.g import resolve_g
 from tests.live_bms import r_eval, r_object
 from tests.oracles import simulated
@@ -17,6 +17,11 @@ def call(options="", data="datasets::attitude"):
 
 def read(options="", data="datasets::attitude"):
     return bridge.read_fit(r_object(call(options, data)))
+
+
+def family_of(stored):
+    found = stored.prior
+    return type(found.prior) if found.prior else "user-defined" if found.user_defined else None
 
 
 def test_live_fit():
@@ -70,34 +75,37 @@ def test_the_g_that_ran(written, ran):
 @pytest.mark.parametrize(
     ("options", "family", "asked"),
     [
-        ('mprior="uniform"', "binomial", None),
-        ('mprior="uniform", mprior.size=1', "binomial", "mprior.size=1"),
-        ('mprior="fixed", mprior.size=3, fixed.reg=1:2', "binomial", None),
-        ('mprior="fixed", mprior.size=9', "binomial", "mprior.size=9"),
-        ("mprior.size=2, fixed.reg=3", "beta-binomial", None),
-        ('mprior="dilut"', "beta-binomial", 'mprior="dilut"'),
-        ('mprior="binomial"', "beta-binomial", 'mprior="binomial"'),
-        ('mprior="customk", mprior.size=1:7, fixed.reg=2', "size", None),
+        ('mprior="uniform"', Binomial, None),
+        ('mprior="uniform", mprior.size=1', Binomial, "mprior.size=1"),
+        ('mprior="fixed", mprior.size=3, fixed.reg=1:2', Binomial, None),
+        ('mprior="fixed", mprior.size=9', Binomial, "mprior.size=9"),
+        ("mprior.size=2, fixed.reg=3", BetaBinomial, None),
+        ('mprior="dilut"', BetaBinomial, 'mprior="dilut"'),
+        ('mprior="binomial"', BetaBinomial, 'mprior="binomial"'),
+        ('mprior="customk", mprior.size=1:7, fixed.reg=2', SizePrior, None),
     ],
 )
 def test_the_size_prior_that_ran(options, family, asked):
     fit = r_object(call(options + ", nmodel=1"))
     stored = bridge.read_fit(fit)
-    free, values = 6 - len(stored.always), stored.prior.parameters
-    assert (stored.prior.family, stored.prior.asked) == (family, asked)
-    if family == "size":
-        values = binom.pmf(range(free + 1), free, 0.5) * values
+    free, prior = 6 - len(stored.always), stored.prior.prior
+    assert (type(prior), stored.prior.asked) == (family, asked)
+    if family is SizePrior:
+        values = binom.pmf(range(free + 1), free, 0.5) * prior.weights
         values /= values.sum()
+    elif family is Binomial:
+        values = binom.pmf(range(free + 1), free, prior.theta)
     else:
-        values = (binom if family == "binomial" else betabinom).pmf(range(free + 1), free, *values)
+        values = betabinom.pmf(range(free + 1), free, prior.a, prior.b)
     assert_allclose(values, r_eval("fit$mprior.info$mp.Kdist", fit=fit)[-free - 1 :])
 
 
 def test_priors_that_are_not_on_size():
     prior = read('mprior="pip", mprior.size=1:6/10, fixed.reg=2').prior
-    assert prior == bridge.StoredPrior("inclusion", (0.1, 0.3, 0.4, 0.5, 0.6))
+    free = datasets.load("attitude").columns.delete([0, 2])
+    assert prior.prior == Inclusion(dict(zip(free, (0.1, 0.3, 0.4, 0.5, 0.6), strict=True)))
     own = read('mprior=list(mp.mode="fixed", mp.msize=3, pmp=function(ki, ...) -ki)').prior
-    assert own.family == "user-defined"
+    assert own.user_defined and own.prior is None
 
 
 DILUTED = """function(ki, mdraw, ...) {
@@ -114,8 +122,8 @@ def posing_as(mode, log_prior=DILUTED):
 @pytest.mark.parametrize("nmodel", [0, 1, 64])
 @pytest.mark.parametrize("mode", ["dilut", "uniform", "fixed", "random", "custom", "pip"])
 def test_a_dilution_prior_is_given_no_other_name(mode, nmodel):
-    family = "user-defined" if mode == "dilut" else "contradicted"
-    assert read(f"{posing_as(mode)}, nmodel={nmodel}").prior == bridge.StoredPrior(family)
+    family = "user-defined" if mode == "dilut" else None
+    assert family_of(read(f"{posing_as(mode)}, nmodel={nmodel}")) == family
 
 
 @pytest.mark.parametrize(
@@ -128,7 +136,7 @@ def test_a_dilution_prior_is_given_no_other_name(mode, nmodel):
 )
 def test_a_prior_that_the_weights_do_not_bear_out_is_not_named(change):
     fit = r_object(f"fit <- {call()}; {change}; fit")
-    assert bridge.read_fit(fit).prior.family == "contradicted"
+    assert family_of(bridge.read_fit(fit)) is None
 
 
 def test_a_prior_taken_from_another_fit_does_not_bring_its_fixed_regressors():
@@ -137,12 +145,12 @@ def test_a_prior_taken_from_another_fit_does_not_bring_its_fixed_regressors():
 
 
 PRIORS = {
-    'mprior="uniform"': "binomial",
-    'mprior="fixed", mprior.size=2.5': "binomial",
-    'mprior="random", mprior.size=4': "beta-binomial",
-    'mprior="customk", mprior.size=c(3, 1, 4, 1, 5, 9, 2)': "size",
-    'mprior="pip", mprior.size=6:1/7': "inclusion",
-    'mprior="pip"': "inclusion",
+    'mprior="uniform"': Binomial,
+    'mprior="fixed", mprior.size=2.5': Binomial,
+    'mprior="random", mprior.size=4': BetaBinomial,
+    'mprior="customk", mprior.size=c(3, 1, 4, 1, 5, 9, 2)': SizePrior,
+    'mprior="pip", mprior.size=6:1/7': Inclusion,
+    'mprior="pip"': Inclusion,
 }
 
 
@@ -158,19 +166,19 @@ PRIORS = {
 def test_bms_own_priors_pass_the_check_alone_and_merged(prior, family, options):
     chain = call(f"{prior}, {options}", "datasets::attitude[c(7, 1:6)][1:12, ]")
     for code in [chain, f"c({chain}, {chain}, {chain})"]:
-        assert bridge.read_fit(r_object(code)).prior.family == family
+        assert family_of(bridge.read_fit(r_object(code))) == family
 
 
 def test_bms_rounding_is_not_taken_for_another_prior():
     data = simulated(200, 4)
     data["x4"] = data["x1"] + 1e-6 * data["x4"]
     fit = r_object("bms(data, user.int=FALSE)", data=data)
-    assert bridge.read_fit(fit).prior.family == "beta-binomial"
+    assert family_of(bridge.read_fit(fit)) == BetaBinomial
 
 
 def test_merged_chains_under_a_prior_of_the_users_own():
     chain = call(posing_as("dilut"))
-    assert bridge.read_fit(r_object(f"c({chain}, {chain})")).prior.family == "user-defined"
+    assert family_of(bridge.read_fit(r_object(f"c({chain}, {chain})"))) == "user-defined"
 
 
 @pytest.mark.parametrize(
