@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.typeconv import Conversion
 from numba.extending import (
     intrinsic,
@@ -43,7 +44,9 @@ class _Lanes(types.Type):
 
 
 class _Mask(types.Type):
-    pass
+    def can_convert_from(self, typing: Any, other: Any) -> Any:
+        # A sum that starts as 0.0 is at first typed as a number, and so are its comparisons.
+        return Conversion.safe if isinstance(other, types.Boolean) else None
 
 
 class _LaneArray(types.Type):
@@ -51,6 +54,8 @@ class _LaneArray(types.Type):
 
 
 LANES, MASK, LANE_ARRAY = _Lanes("lanes"), _Mask("lane_mask"), _LaneArray("lane_array")
+# A view and the length of its rows, which is indexed as a matrix is.
+_GRID, _CELL = types.Tuple((LANE_ARRAY, types.intp)), types.UniTuple(types.intp, 2)
 
 for _class, _held_as in [
     (_Lanes, _DOUBLES),
@@ -151,6 +156,21 @@ def _any(builder: Any, mask: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.bitcast(mask, word), word(0))
 
 
+def _all(builder: Any, mask: Any) -> Any:
+    return builder.not_(_any(builder, builder.not_(mask)))
+
+
+def _builtin(name: str, builder: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(_DOUBLES, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+    return builder.call(function, values)
+
+
+def _in_grid(access: Any, builder: Any, grid: Any, cell: Any, *value: Any) -> Any:
+    (start, length), (row, column) = (cgutils.unpack_tuple(builder, one) for one in (grid, cell))
+    return access(builder, start, builder.add(builder.mul(row, length), column), *value)
+
+
 def _sum(builder: Any, x: Any) -> Any:
     index = ir.IntType(32)
     while (half := x.type.count // 2) > 0:
@@ -183,14 +203,20 @@ _define(operator.neg, (LANES,), LANES, ir.IRBuilder.fneg)
 _define(operator.and_, (MASK, MASK), MASK, ir.IRBuilder.and_)
 _define(operator.or_, (MASK, MASK), MASK, ir.IRBuilder.or_)
 _define(np.any, (MASK,), types.boolean, _any)
+_define(bool, (MASK,), types.boolean, _all)  # a branch is taken if every lane would take it
 _define(np.sum, (LANES,), types.float64, _sum)
 _define(np.where, (MASK, *_PAIR), LANES, ir.IRBuilder.select)
+_define(operator.pow, _PAIR, LANES, functools.partial(_builtin, "pow"))  # LLVM folds a square
+_define(math.copysign, _PAIR, LANES, functools.partial(_builtin, "copysign"))
+_define(math.sqrt, (LANES,), LANES, functools.partial(_builtin, "sqrt"))
 _define(math.exp, (LANES,), LANES, _exp)
 _define(math.log, (LANES,), LANES, _log)
 # Exact to rounding in absolute terms, which is all that a log weight needs.
 _define(math.log1p, (LANES,), LANES, lambda build, x: _log(build, build.fadd(x, _filled(1.0))))
 _define(operator.getitem, (LANE_ARRAY, types.intp), LANES, _load)
 _define(operator.setitem, (LANE_ARRAY, types.intp, LANES), types.none, _store)
+_define(operator.getitem, (_GRID, _CELL), LANES, functools.partial(_in_grid, _load))
+_define(operator.setitem, (_GRID, _CELL, LANES), types.none, functools.partial(_in_grid, _store))
 _define(operator.add, (LANE_ARRAY, types.intp), LANE_ARRAY, lambda build, at, i: build.gep(at, [i]))
 
 

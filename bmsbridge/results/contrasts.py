@@ -19,7 +19,7 @@ from bmsbridge.results.fitted import Fitted
 from bmsbridge.results.frames import Columns, labelled
 
 _SCALES = ("mean", "link")
-_MOST_PAIRS_AT_ONCE = 8
+_MOST_PAIRS_AT_ONCE = 32
 _GRID_POINTS = 25
 
 

@@ -5,8 +5,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 import bmsbridge as bb
+from bmsbridge.families.gaussian.problem import fit_models
 from tests.dependence.tables import NAMES, simulate
 
 
@@ -34,19 +36,34 @@ def within_errors(sampled, exact, column):
     return (gap <= 4.5 * sampled[f"{column}_mc_error"] + 3e-4).all()
 
 
-@pytest.mark.parametrize("dilution", [0])
-def test_sampling_agrees_with_enumeration(dilution):
+def test_sampling_agrees_with_enumeration():
     table = wide(12)
-    options = {"groups": "site", "dilution": dilution, "engine": "native", "n_jobs": 1}
+    options = {"groups": "site", "engine": "native", "n_jobs": 1}
     exact = bb.fit(table, "y", **options).cma()
     fit = bb.fit(table, "y", search="sample", tolerance=0.005, **options)
     assert fit.sampling.converged
     assert fit.sampling.worst_error <= 0.005
     results = {"inclusion": (), "correlation": (), "group_effects": (), "predict": (table.head(5),)}
+    results |= {"predict_interval": (table.head(5),), "group_effect_intervals": ()}
     for name, arguments in results.items():
         found, expected = (getattr(cma, name)(*arguments) for cma in (fit.cma(), exact))
         assert within_errors(found, expected, "lower"), name
         assert within_errors(found, expected, "upper"), name
+
+
+@pytest.mark.parametrize("roles", [{"groups": "site"}, {"groups": "site", "time": "year"}])
+def test_models_fitted_across_lanes_equal_a_fit_at_each_node(roles):
+    table = simulate([6] * 15, 0.4, 0.3, effect=3)
+    family = bb.fit(table, "y", NAMES, g="hyper", engine="native", **roles).search.family
+    included, nodes = family.space.all_models(), family.nodes
+    each = {nodes[point]: fit_models(nodes[point].problem, included) for point in nodes.usual}
+    chance = softmax([node.log_mass + fits.log_bayes_factor for node, fits in each.items()], axis=0)
+    means = np.array([fits.mean * node.units for node, fits in each.items()])
+    variances = np.array([fits.variance * node.units**2 for node, fits in each.items()])
+    found, mean = family.fit(included), np.einsum("nm,nmp->mp", chance, means)
+    variance = np.einsum("nm,nmp->mp", chance, variances + (means - mean) ** 2)
+    np.testing.assert_allclose(found.mean, mean, rtol=0, atol=1e-4)
+    np.testing.assert_allclose(found.variance, variance, rtol=1e-3)
 
 
 def test_sampling_in_bms():

@@ -42,14 +42,9 @@ def reflect(work: Floats, i: int, end: int, columns: int) -> float:
     return square
 
 
-@inner_kernel(fastmath=VECTORISE, hints=APART)
-def solve_model(factor: Floats, present: Flags, order: np.ndarray, work: Floats) -> tuple:
-    """Fit the model with the ``present`` columns; return (q, residual, log determinant).
-
-    ``order[:q]`` receives the columns. ``work`` is (p + 1, p + 1): ``work[q, :q]`` receives the
-    coefficients and ``work[:q, :q]`` a lower triangle W, valid up to the diagonal only, such that
-    the inverse Gram matrix is W′W. A singular model returns (0, 1, minus infinity).
-    """
+@inner_kernel(inline="always")
+def reduce_model(factor: Floats, present: Flags, order: np.ndarray, work: Floats) -> tuple:
+    """The first half of `solve_model`, which leaves the model's own QR factor in ``work``."""
     last = len(present)
     count = 0
     for column in range(last + 1):
@@ -68,6 +63,18 @@ def solve_model(factor: Floats, present: Flags, order: np.ndarray, work: Floats)
     residual = 0.0
     for row in range(count, last + 1):
         residual += work[count, row] ** 2
+    return count, residual, log_determinant
+
+
+@inner_kernel(fastmath=VECTORISE, hints=APART)
+def solve_model(factor: Floats, present: Flags, order: np.ndarray, work: Floats) -> tuple:
+    """Fit the model with the ``present`` columns; return (q, residual, log determinant).
+
+    ``order[:q]`` receives the columns. ``work`` is (p + 1, p + 1): ``work[q, :q]`` receives the
+    coefficients and ``work[:q, :q]`` a lower triangle W, valid up to the diagonal only, such that
+    the inverse Gram matrix is W′W. A singular model returns (0, 1, minus infinity).
+    """
+    count, residual, log_determinant = reduce_model(factor, present, order, work)
     # Invert the triangle in place. Treating y as one more column yields the coefficients.
     for i in range(count + 1):
         scale = -1 / work[i, i] if i < count else 1.0

@@ -5,7 +5,7 @@ at zero.
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 lazy from scipy.special import stdtrit
@@ -25,7 +25,7 @@ from bmsbridge.threads import in_parts
 _PAIRS_AT_ONCE = 2**23
 
 
-class _Components(NamedTuple):
+class Components(NamedTuple):
     """One for each model and each value of its shrinkage."""
 
     starts: Integers  # of each model's components, and their end
@@ -37,19 +37,43 @@ class _Components(NamedTuple):
     stratum: Integers
 
 
+class Located(NamedTuple):
+    """Each target is ``origin + unit * x``. The x has a t distribution in each component."""
+
+    location: Floats  # (components, targets)
+    scale: Floats
+    origin: Floats
+    unit: Floats
+    atom_at_zero: Flags
+
+
+class StudentMixture[T](Protocol):
+    """A posterior whose targets, described by a T, are `Students`."""
+
+    models: WeightedModels
+    dof: float
+    n_jobs: int
+
+    @property
+    def components(self) -> Components: ...
+
+    def located(self, targets: T) -> Located: ...
+
+
 class GaussianPosterior:
     def __init__(
         self, problem: Problem, scaling: Scaling, models: WeightedModels, n_jobs: int
     ) -> None:
         self.problem, self.scaling, self.models, self.n_jobs = problem, scaling, models, n_jobs
         self.present = problem.space.columns_of(models.fits.included)
+        self.dof = float(problem.space.dof)
         self._columns, self._residual = self.present.sum(axis=1), models.fits.state[:, 0].copy()
 
     @cached_property
-    def components(self) -> _Components:
+    def components(self) -> Components:
         prior, models = self.problem.shrinkage, self.models
         model, rest, chance = posterior_nodes(prior, self._columns, self._residual)
-        return _Components(
+        return Components(
             np.searchsorted(model, np.arange(len(self.present) + 1)),
             1 - rest,
             (rest + (1 - rest) * self._residual[model]) / prior.dof,
@@ -63,6 +87,21 @@ class GaussianPosterior:
     def targets_at_once(self) -> int:
         # Each part refits every model, so a long list gets more memory rather than tiny parts.
         return max(_PAIRS_AT_ONCE // len(self.components.weight), 24)
+
+    def located(self, targets: Targets) -> Located:
+        factor, parts = self.problem.space.factor, self.components
+        location, scale = np.empty((2, len(parts.weight), len(targets.z)))
+        columns = np.array(targets.z.T, order="C")
+
+        def locate(models: slice) -> None:
+            student.locations_and_scales(
+                factor, self.present[models], parts.starts[models.start :], parts.shrinkage,
+                parts.squared_scale, columns, np.array(targets.noise), location, scale,
+                *room_to_solve(factor), np.empty((6, len(targets.z) + 4)),
+            )  # fmt: skip
+
+        in_parts(locate, len(self.present), self.n_jobs)
+        return Located(location, scale, targets.origin, targets.unit, targets.noise == 0)
 
     def coefficients(self, columns: Integers) -> Students:
         return Students(self, self.scaling.coefficients(columns))
@@ -105,24 +144,12 @@ def _add_covariances(
 class Students:
     """The Gaussian family's `Distribution`."""
 
-    def __init__(self, posterior: GaussianPosterior, targets: Targets) -> None:
-        space, parts = posterior.problem.space, posterior.components
-        self.origin, self.unit, self.atom_at_zero = targets.origin, targets.unit, targets.noise == 0
-        self._parts, self._cells, self._n_jobs = parts, posterior.models.cells, posterior.n_jobs
-        self._dof = float(space.dof)
+    def __init__[T](self, posterior: StudentMixture[T], targets: T) -> None:
+        located = posterior.located(targets)
+        self._location, self._scale, self.origin, self.unit, self.atom_at_zero = located
+        self._parts, self._cells = posterior.components, posterior.models.cells
+        self._dof, self._n_jobs = posterior.dof, posterior.n_jobs
         self._summary: tuple[Floats | None, Floats] = None, np.empty(0)  # for the last weights
-        self._location, self._scale = np.empty((2, len(parts.weight), len(targets.z)))
-        columns = np.array(targets.z.T, order="C")
-
-        def locate(models: slice) -> None:
-            student.locations_and_scales(
-                space.factor, posterior.present[models], parts.starts[models.start :],
-                parts.shrinkage, parts.squared_scale, columns, np.array(targets.noise),
-                self._location, self._scale, *room_to_solve(space.factor),
-                np.empty((6, len(targets.z) + 4)),
-            )  # fmt: skip
-
-        in_parts(locate, len(posterior.present), self._n_jobs)
 
     def cdf(self, x: Floats, *, mirrored: bool = False) -> Floats:
         parts, table = self._parts, student.cdf_table(self._dof)
@@ -159,13 +186,6 @@ class Students:
 
         in_parts(fill, len(by_model), self._n_jobs)
         return by_model
-
-    def moments(self) -> Floats:
-        """Each model's means of the targets, and then of their squares."""
-        first = self.origin + self.unit * self._location
-        second = first**2 + (self.unit * self._scale) ** 2 * self._dof / (self._dof - 2)
-        both = self._parts.chance[:, None] * np.hstack([first, second])
-        return np.add.reduceat(both, self._parts.starts[:-1])
 
     def bracket(self, probability: float, weights: Floats) -> Bracket:
         weight = self._parts.weight * weights[self._parts.stratum]

@@ -9,14 +9,14 @@ import functools
 import numpy as np
 lazy from scipy import sparse
 
-from bmsbridge.arrays import Flags, Floats, Integers
+from bmsbridge.arrays import Flags, Floats
 from bmsbridge.design.build import Regression
 from bmsbridge.design.rows import Observations
-from bmsbridge.evidence.models import ModelFits
 from bmsbridge.families.gaussian.deletion import LEAST_LEFT, downdated, scaled_rows
 from bmsbridge.families.gaussian.dependent.build import working_rows
 from bmsbridge.families.gaussian.dependent.family import Dependent
 from bmsbridge.families.gaussian.dependent.nodes import Node
+from bmsbridge.families.gaussian.dependent.weighing import Weighing
 from bmsbridge.families.shortcuts import Deletions, Shortcuts
 
 _EDGE = -8.0  # a node with a lower log share is near the last that a model was fitted at
@@ -29,18 +29,13 @@ def shortcuts(family: Dependent) -> Shortcuts:
 
 def _deletions(family: Dependent, regression: Regression, included: Flags) -> Deletions:
     """A row that moves a model's mass to the edge of its nodes is in doubt."""
-    own, visits = regression.observations, []
+    own = regression.observations
     matrix = working_rows(regression, family.independent)(np.arange(len(own.matrix)))
     matrix *= np.sqrt(own.weights)[:, None]
     mean_weight = own.weights.mean()
     others = (own.weights.sum() - own.weights) / (len(matrix) - 1)
-    total = np.full(len(included), -np.inf)
-
-    def note(node: Node, which: Integers, _: ModelFits, log_mass: Floats) -> None:
-        total[which] = np.logaddexp(total[which], log_mass)
-        visits.append((node, which, log_mass))
-
-    family.nodes.visit(included, note)
+    weighing = Weighing(family.nodes, included)
+    visits, total = weighing.visits, weighing.log_mass
 
     @functools.lru_cache(max(2**24 // matrix.size, 1))
     def at(node: Node) -> tuple[Floats, Floats]:
@@ -57,12 +52,12 @@ def _deletions(family: Dependent, regression: Regression, included: Flags) -> De
     def without(part: slice) -> tuple[Floats, Floats]:
         mass, doubted = np.zeros((2, len(included), len(matrix[part])))
         scale = np.max([at(node)[1][part] - node.log_mass for node, *_ in visits], axis=0)
-        for node, which, log_mass in visits:
+        for node, which, log_chance, _ in visits:
             rows, log_masses = at(node)
             logs, doubts = downdated(node.problem, included[which], rows[part])
             logs += log_masses[part] - scale
             logs -= total[which, None]
-            doubts[log_mass - total[which] < _EDGE] = 1.0
+            doubts[log_chance < _EDGE] = 1.0
             share = np.exp(logs.clip(-700, 690, out=logs), out=logs)
             mass[which] += share
             doubted[which] += share * doubts

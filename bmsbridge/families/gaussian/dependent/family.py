@@ -15,11 +15,14 @@ from bmsbridge.evidence.quantities import Quantities
 from bmsbridge.families.family import Averages, Distribution, Draws, Words
 from bmsbridge.families.gaussian.dependent import draws
 from bmsbridge.families.gaussian.dependent.kriging import Kriging
-from bmsbridge.families.gaussian.dependent.nodes import Node, Nodes, axes_of
-from bmsbridge.families.gaussian.dependent.posterior import MixedPosterior, MixedStudents
+from bmsbridge.families.gaussian.dependent.nodes import Nodes, axes_of
+from bmsbridge.families.gaussian.dependent.posterior import MixedPosterior
+from bmsbridge.families.gaussian.dependent.weighing import Weighing
 from bmsbridge.families.gaussian.dependent.whitening import Pairs
 from bmsbridge.families.gaussian.family import Gaussian
 from bmsbridge.families.gaussian.g import GPrior
+from bmsbridge.families.gaussian.posterior import Students
+from bmsbridge.families.gaussian.problem import fit_models
 from bmsbridge.families.gaussian.space import GaussianSpace
 
 
@@ -67,24 +70,10 @@ class Dependent:
     def fit(self, included: Flags) -> ModelFits:
         """The nuisance is that of `Node.nuisance`."""
         fits = self.independent.fit(included)
-        total = np.full(len(included), -np.inf)
-        mean, variance = np.zeros((2, *fits.mean.shape))
-        nuisance = np.zeros((len(included), 1 + 2 * len(self.nodes.axes)))
-
-        def add(node: Node, which: Integers, own: ModelFits, log_mass: Floats) -> None:
-            total[which] = after = np.logaddexp(total[which], log_mass)
-            share = np.exp(log_mass - after)[:, None]
-            # Updating the variance itself keeps its digits beside a large mean.
-            move, before = own.mean * node.units - mean[which], variance[which]
-            mean[which] += share * move
-            variance[which] = (1 - share) * (before + share * move**2)
-            variance[which] += share * own.variance * node.units**2
-            nuisance[which] += share * (node.nuisance(own.nuisance) - nuisance[which])
-
-        self.nodes.visit(included, add)
-        log_bayes_factor = total - self.nodes.null_log_mass
+        weighing = Weighing(self.nodes, included & np.isfinite(fits.log_prior_weight)[:, None])
+        log_bayes_factor = weighing.log_mass - self.nodes.null_log_mass
         return ModelFits(
-            included, log_bayes_factor, fits.log_prior_weight, mean, variance, nuisance, fits.state
+            included, log_bayes_factor, fits.log_prior_weight, *weighing.moments(), fits.state
         )
 
     def posterior(self, models: WeightedModels, n_jobs: int) -> MixedPosterior:
@@ -93,14 +82,10 @@ class Dependent:
     def model_means(self, models: ModelFits, rows: Rows) -> Floats:
         targets = self.kriging.predictions(rows, "mean")
         means = np.zeros((len(rows.x), len(models)))
-        total = models.log_bayes_factor + self.nodes.null_log_mass
-
-        def add(node: Node, which: Integers, own: ModelFits, log_mass: Floats) -> None:
-            z, _, origin, unit = targets.at(node)
-            at_node = origin[:, None] + unit[:, None] * z @ own.mean.T
-            means[:, which] += np.exp(log_mass - total[which]) * at_node
-
-        self.nodes.visit(models.included, add)
+        for node, which, log_chance, _ in Weighing(self.nodes, models.included).visits:
+            (z, _, origin, unit), own = targets.at(node), models.included[which]
+            at_node = origin[:, None] + unit[:, None] * z @ fit_models(node.problem, own).mean.T
+            means[:, which] += np.exp(log_chance) * at_node
         return targets.origin[:, None] + targets.unit[:, None] * means
 
     def mean_response(self, over: Averages, rows: Rows, kind: str = "mean") -> Quantities:
@@ -109,8 +94,8 @@ class Dependent:
     def response_sd(self, over: Averages, rows: Rows, kind: str) -> Floats:
         return _mixed(over).sds(over, self.kriging.predictions(rows, kind))
 
-    def differences(self, over: Averages, rows: Rows, kind: str) -> MixedStudents:
-        return MixedStudents(_mixed(over), self.kriging.differences(rows))
+    def differences(self, over: Averages, rows: Rows, kind: str) -> Students:
+        return Students(_mixed(over), self.kriging.differences(rows))
 
     def draw(self, over: Averages, count: int, rows: Rows, rng: np.random.Generator) -> Draws:
         return draws.draw(_mixed(over), over.middle, count, rows, rng)
@@ -130,8 +115,8 @@ class Dependent:
     def group_means(self, over: Averages, groups: Integers) -> Quantities:
         return _mixed(over).means(over, self.kriging.group_effects(groups))
 
-    def group_effects(self, over: Averages, groups: Integers) -> MixedStudents:
-        return MixedStudents(_mixed(over), self.kriging.group_effects(groups))
+    def group_effects(self, over: Averages, groups: Integers) -> Students:
+        return Students(_mixed(over), self.kriging.group_effects(groups))
 
     def changed(self, *, g: Any = None, **rules: Any) -> Self:
         other = self.independent.changed(g=g, **rules)

@@ -1,21 +1,22 @@
 """The ordinary Gaussian problem that the table becomes at each value of ρ and φ."""
 
 import functools
+import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 lazy from scipy.linalg import solve_triangular
 
 from bmsbridge.arrays import Flags, Floats, Integers
-from bmsbridge.evidence.models import ModelFits
 from bmsbridge.families.gaussian import shrinkage
 from bmsbridge.families.gaussian.dependent import lattice
 from bmsbridge.families.gaussian.dependent.lattice import Axis, GroupAxis, Point, Weigh
+from bmsbridge.families.gaussian.dependent.tiles import Tile
 from bmsbridge.families.gaussian.dependent.whitening import INDEPENDENT, Pairs, Persistence
 from bmsbridge.families.gaussian.least_squares import least_squares
-from bmsbridge.families.gaussian.problem import Problem, fit_models
+from bmsbridge.families.gaussian.problem import Problem
+from bmsbridge.lanes import WIDTH
 from bmsbridge.models.space import ModelSpace
 
 _CACHED_CELLS = 2**24
@@ -58,15 +59,19 @@ class Nodes:
     def __init__(
         self, independent: Problem, pairs: Pairs, axes: tuple[Axis, ...], mean_weight: float
     ) -> None:
-        self._independent, self._mean_weight, self.axes = independent, mean_weight, axes
+        self.space, self._g, self.axes = independent.space, independent.g, axes
+        self._mean_weight = mean_weight
         room = max(_CACHED_CELLS // (len(pairs.sizes) * pairs.rows.shape[1]), 2)
         self.whitened = functools.lru_cache(room)(pairs.whitened)
-        self._at = functools.cache(self._make)
+        self._at, self._tile = functools.cache(self._make), functools.cache(self._make_tile)
         probes = _probes(independent.space)
         self.steps, self.peaks, usual = lattice.lay_out(
             axes, functools.partial(self._weigher, probes), len(probes)
         )
         self.usual = [point for point in usual if self._at(point, self.steps)]
+        self._tile_side = round(WIDTH ** (1 / len(axes)))
+        middle = np.median(self.usual or self.peaks, axis=0)
+        self._corner = (middle - self._tile_side // 2).astype(int).tolist()
 
     def __getitem__(self, point: Point) -> Node:
         node = self._at(point, self.steps)
@@ -84,18 +89,20 @@ class Nodes:
         peaks = lattice.spread(self._weigher(included, self.steps), starts, reach=0)
         return list(lattice.each_at(peaks))
 
-    def visit(
-        self, included: Flags, note: Callable[[Node, Integers, ModelFits, Floats], None]
-    ) -> None:
-        """At each node, ``note`` the models to which it matters, their fits and log masses."""
+    def tile_of(self, point: Point) -> tuple[Tile, int]:
+        """The block of the lattice that holds a node, and its lane there."""
+        side, lane = self._tile_side, 0
+        places = [(index - first) % side for index, first in zip(point, self._corner, strict=True)]
+        for place in places:
+            lane = lane * side + place
+        return self._tile(tuple(np.subtract(point, places).tolist())), lane
 
-        def weigh(point: Point, which: Integers) -> Floats:
-            node = self[point]
-            fits = fit_models(node.problem, included[which])
-            note(node, which, fits, log_mass := node.log_mass + fits.log_bayes_factor)
-            return log_mass
-
-        lattice.spread(weigh, lattice.everyone(self.peaks, len(included)))
+    def _make_tile(self, corner: Point) -> Tile:
+        spans = (range(first, first + self._tile_side) for first in corner)
+        found = [self._at(point, self.steps) for point in itertools.product(*spans)]
+        # Where numbers run out, any node fills the lane. Its results are never read.
+        nodes = [node or next(filter(None, found)) for node in found]
+        return Tile([node.problem.space.factor for node in nodes], [node.units for node in nodes])
 
     @functools.cached_property
     def null_log_mass(self) -> float:
@@ -110,7 +117,7 @@ class Nodes:
         return float(np.logaddexp.reduce(masses))
 
     def _weigher(self, included: Flags, steps: tuple[float, ...]) -> Weigh:
-        columns = self._independent.space.columns_of(included).sum(axis=1)
+        columns = self.space.columns_of(included).sum(axis=1)
 
         def weigh(point: Point, which: Integers) -> Floats:
             if (node := self._at(point, steps)) is None:
@@ -132,7 +139,7 @@ class Nodes:
                 variance = found[0] / self._mean_weight
             log_mass += found[1] + math.log(step)
             values.append(axis.value(index * step))
-        space = self._independent.space
+        space = self.space
         whole, log_determinant = self.whitened(persistence).factor(variance)
         rank = len(whole) - len(space.factor)
         factor = whole[rank:, rank:] * space.factor.any(axis=0)
@@ -143,7 +150,7 @@ class Nodes:
         log_mass -= log_determinant / 2 + np.log(np.abs(whole.diagonal()[:rank])).sum()
         return Node(
             point,
-            Problem(replace(space, factor=factor / lengths), self._independent.g),
+            Problem(replace(space, factor=factor / lengths), self._g),
             lengths,
             whole[:rank],
             variance,
