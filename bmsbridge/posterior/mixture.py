@@ -3,6 +3,7 @@
 A distribution function at a point is a posterior mean, so a set of priors bounds it exactly.
 """
 
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -63,10 +64,7 @@ class Mixture:
         # The last step leaves about its own square, which a sample's error would swamp.
         tolerance = spread * (1e-5 if averager.models.batches == 1 else 3e-2)
         if atom.any():
-            before, after = (
-                self._probability(np.full(len(x), point), side)[0].value[0]
-                for point in (_JUST_BELOW_ZERO, 0.0)
-            )
+            before, after = (bounds[side] for bounds in self._around_zero)
             low = np.where(atom & (before <= probability), low.clip(0), low)
             high = np.where(atom & (after >= probability), high.clip(max=0), high)
             x = x.clip(low, high)
@@ -88,6 +86,13 @@ class Mixture:
                 break
         sensitivity = np.divide(1, slope, out=np.zeros_like(slope), where=(slope > 0) & (x != 0))
         return cdf.mapped(lambda values: x - (values - reached) * sensitivity)
+
+    @cached_property
+    def _around_zero(self) -> list[Floats]:
+        """Bounds on the distribution function just below zero, and at zero."""
+        points = (np.full(len(self._origin), at) for at in (_JUST_BELOW_ZERO, 0.0))
+        cells = (self.averager.from_cells(self._by_model.cdf(x)[0]) for x in points)
+        return [self.averager.estimate(one).value for one in cells]
 
     def _whole_quantile(self, probability: float, side: int, start: Bracket) -> Estimate:
         """The least count that reaches ``probability``: by growing steps, and then by halving."""

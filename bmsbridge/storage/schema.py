@@ -1,5 +1,6 @@
 """What a saved fit holds. pydantic checks each record against its dataclass's annotations."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,11 +86,15 @@ def read(parts: dict[str, Any]) -> Saved:
     return saved
 
 
+@functools.cache
+def _adapter(kind: Any) -> pydantic.TypeAdapter:
+    """For a list, because a dataclass on its own takes no settings."""
+    return pydantic.TypeAdapter(list[kind], config=_CONFIG)
+
+
 def _checked(part: str, kind: Any, record: Any, lengths: dict[str, int]) -> Any:
     try:
-        # In a list, because a dataclass on its own takes no settings.
-        adapter = pydantic.TypeAdapter(list[kind], config=_CONFIG)
-        return adapter.validate_python([record], context=lengths)[0]
+        return _adapter(kind).validate_python([record], context=lengths)[0]
     except pydantic.ValidationError as error:
         place = error.errors(include_input=False)[0]["loc"][1:]
         raise InconsistentError("/".join(map(str, [part, *place]))) from error
