@@ -18,6 +18,13 @@ def require(holds: object, part: str) -> None:
         raise InconsistentError(part)
 
 
+def needs_rows(purpose: str) -> ValueError:
+    return ValueError(
+        f"{purpose} needs the rows, and a saved fit holds no rows. Start from the table, or "
+        "bb.load(path, data=table)."
+    )
+
+
 def listing(names: Iterable[Any]) -> str:
     """Quote names for a message, at most ten of them."""
     quoted = [repr(name.item() if hasattr(name, "item") else name) for name in names]

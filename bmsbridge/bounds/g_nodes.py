@@ -4,6 +4,7 @@ The nodes are Chebyshev's in ln(1 + g), in which a column's penalty is a straigh
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bmsbridge.bounds import chebyshev
 from bmsbridge.bounds.reweighting import Reweighting
 from bmsbridge.design.traits import TRAITS
 from bmsbridge.engines.search import Search
+from bmsbridge.evidence.record import ModelSample, Sampling
 from bmsbridge.evidence.table import SizeTable, stacked
 from bmsbridge.progress import progress_bar
 
@@ -24,6 +26,7 @@ _COUNTS, _COUNTS_FROM_SEVEN, _WIDTHS_FOR_SEVEN = (
 # For the effect of the last term. With few nodes the terms fall fast, and the rest is far smaller.
 _TOLERANCE, _TOLERANCE_FOR_FEW = 3e-5, 1e-4
 _ROUGH_TOLERANCE = 3e-3  # where the evidence is itself estimated, more nodes would follow noise
+_REWEIGHTED_DRAWS, _REWEIGHTED_ERROR = 1024, 0.002
 _LOG_ODDS = np.linspace(-7, 7, 57)
 
 
@@ -44,6 +47,22 @@ def place_of(g: Floats, low: float, high: float) -> Floats:
 def natively(search: Search) -> Search:
     """BMS gives the same numbers, but takes far longer at each node."""
     return search if search.evidence.engine == "native" else _again(search, search.family.g.value)
+
+
+def as_sampled(search: Search) -> Search:
+    """An exact search whose draws may be reweighted to another g. At its own, no error arises."""
+    sample, table = search.draws, search.evidence.table
+    if sample is None or search.evidence.sampling:
+        return search
+    sizes, rng = sample.included.sum(axis=1), np.random.default_rng(search.request.options.seed)
+    kept = rng.random(len(sizes)) * np.bincount(sizes)[sizes] < _REWEIGHTED_DRAWS
+    sample = ModelSample(
+        sample.included[kept], sample.weight[kept], sample.batch[kept], sample.best
+    )
+    counts = np.bincount(sizes[kept], sample.weight, len(table.log_evidence))
+    replicates = (table,) * (int(sample.batch.max()) + 1)
+    sampling = Sampling(replicates, len(sample.batch), counts, (0, 1), 0, _REWEIGHTED_ERROR, True)
+    return replace(search, evidence=replace(search.evidence, sample=sample, sampling=sampling))
 
 
 def _again(search: Search, g: float) -> Search:

@@ -41,9 +41,7 @@ class Diagnostics[F: Fitted](Average[F]):
             frame = design.matched(new, design.response.sources)
             return frame, design.outcome.observed(design.response, frame, NEW_ROW_REMEDY)
         if (rows := self.fit.observations) is None:
-            raise ValueError(
-                "A saved fit holds no rows. Start from the table, or use bb.load(path, data=table)."
-            )
+            raise checks.needs_rows("A result for the fitted rows")
         # What was given as an array is in no column of the caller's.
         frame, outcome = rows.frame.copy(deep=False), design.outcome
         for name in outcome.sources:

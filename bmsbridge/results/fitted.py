@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bmsbridge import checks
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.design.labelled import Design
 from bmsbridge.design.rows import Observations
@@ -150,7 +151,7 @@ class Fitted(Printable):
         they are Newey and West's.
         """
         if self.observations is None:
-            raise ValueError("This check needs the rows. Load the fit with bb.load(path, data).")
+            raise checks.needs_rows("A classical fit")
         return classical(self.design, self.observations, covariates, cluster)
 
     def theta_support(self, thetas: ArrayLike | None = None) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """The table of what each conclusion rests on."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,8 @@ import pandas as pd
 
 from bmsbridge import checks
 from bmsbridge.bounds.choice import MANY_COVARIATES, PAPER_INTERVAL, has_constant_g
-from bmsbridge.bounds.g_nodes import AbruptError
+from bmsbridge.bounds.g_nodes import AbruptError, as_sampled
+from bmsbridge.engines.search import ConvergenceWarning
 from bmsbridge.models.priors import Binomial
 from bmsbridge.posterior.refitting.leaving_out import exact_seconds
 from bmsbridge.results import fragility
@@ -23,7 +26,7 @@ from bmsbridge.text.summary import Summary
 from bmsbridge.text.verdicts import ALWAYS, IN, ONE_PRIOR, OUT, verdicts_of
 
 CHECKS = "theta", "g", "rows", "groups", "dependence"
-_LONGEST_UNASKED_SECONDS = 60
+_LONGEST_UNASKED_SECONDS, _LONGEST_REPEATED_SECONDS = 60, 2
 
 
 class Robustness(WordedTable):
@@ -75,16 +78,16 @@ def robustness_of(
     elif cma.g is not None:
         cma = fit.cma(cma.theta)
     found: dict[str, Check] = {}
-    warnings = (*bma.caveats(), *cma.caveats())
+    doubts = (*bma.caveats(), *cma.caveats())
     if plain:
         notes.append(ONE_PRIOR)
-    elif not warnings:
+    elif not doubts:
         if cma.varies:
             found["theta"] = fragility.over_theta(cma, bma)
         if joint is None and (g := _range_of_g(fit, g, unasked, notes)):
             # Together with an interval for each covariate, g is slow or out of reach.
             try:
-                joint = fit.cma(cma.theta_axis or (0.5, 0.5), g=g)
+                joint = _over_g(fit, cma.theta_axis or (0.5, 0.5), g)
             except AbruptError:
                 unknown = ["not known: results change abruptly with g"] * len(fit.covariates)
                 found["g"] = Check("every g in the range", unknown)
@@ -108,7 +111,7 @@ def robustness_of(
         response.scale_of(fit.design),
         bma.prior,
         tuple(check.over for check in found.values()),
-        (*dict.fromkeys(warnings), *fit.design.unmodelled),
+        (*dict.fromkeys(doubts), *fit.design.unmodelled),
         tuple(notes),
         cma.theta_axis,
         (fit.design.n_always_terms, len(fit.design.free_terms)),
@@ -146,20 +149,28 @@ def _influences(
     return found
 
 
+def _over_g(fit: Any, theta: tuple[float, float], g: Any) -> CMA:
+    """A long enumeration is not repeated at each g, if its draws tell which side of 0.5 holds."""
+    if fit.exact and exact_seconds(fit.search.family) > _LONGEST_REPEATED_SECONDS:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            joint = replace(fit, search=as_sampled(fit.search)).cma(theta, g=g)
+        if not joint.caveats():
+            return joint
+    return fit.cma(theta, g=g)
+
+
 def _range_of_g(fit: Any, g: Any, unasked: bool, notes: list[str]) -> Any:
     """By default from n to K², or the reverse, and as far as the fit's own g."""
     family = fit.search.family
     if g is not None:
         return g
+    slow = not fit.exact or exact_seconds(family) > _LONGEST_UNASKED_SECONDS
+    reweighted = fit.search.evidence.sample and family.space.n_terms <= MANY_COVARIATES
     if not has_constant_g(family):
         notes.append(f"g was not varied, since this fit has no one g ({fit.g.name}).")
     elif family.lacks_rows:
         notes.append("g was not varied, since a saved fit holds no rows. Load it with data=.")
-    elif unasked and (
-        exact_seconds(family) > _LONGEST_UNASKED_SECONDS
-        if fit.exact
-        else family.space.n_terms > MANY_COVARIATES
-    ):
+    elif unasked and slow and not reweighted:
         notes.append("g was not varied, since that would take minutes. fit.robustness() does so.")
     else:
         ends = [family.changed(g=name).g.value for name in ("UIP", "RIC", None)]

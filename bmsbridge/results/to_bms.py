@@ -31,7 +31,7 @@ def to_bms(fit: Fitted, theta: float, nmodel: int) -> Any:
         raise ValueError(f"BMS cannot honour {unsupported}. Fit again without, then convert.")
     bms.require_accuracy(family.problem)
     if fit.observations is None:
-        raise ValueError("A saved fit holds no rows, which BMS needs. Load it with data=.")
+        raise checks.needs_rows("BMS")
     heredity, terms = space.requires.any(), design.covariates.terms
     names = [
         "#".join(map(str, term.parts)) if heredity else column

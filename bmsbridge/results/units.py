@@ -36,10 +36,7 @@ class Units(NamedTuple):
 
 def rows_of(fit: Fitted, purpose: str) -> Regression:
     if fit.observations is None:
-        raise ValueError(
-            f"{purpose} needs the rows, and this fit holds none, as no saved fit does. Load it "
-            "with bb.load(path, data=table), or fit the table again with bb.fit."
-        )
+        raise checks.needs_rows(purpose)
     return regression_of(fit.design, fit.search.family, fit.observations)
 
 

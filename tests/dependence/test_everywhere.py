@@ -68,7 +68,7 @@ def test_a_saved_fit_takes_back_its_own_rows_only(tmp_path, roles):
 def test_rows_given_back_serve_bms(tmp_path):
     table = bb.datasets.load("attitude")
     bb.fit(table, "rating").save(tmp_path / "fit")
-    with pytest.raises(ValueError, match="Load it with data="):
+    with pytest.raises(ValueError, match="needs the rows"):
         bb.load(tmp_path / "fit").to_bms()
     restored = bb.from_bms(bb.load(tmp_path / "fit", data=table).to_bms())
     assert restored.bma().inclusion().loc["learning", "inclusion"] == pytest.approx(0.4056392)

@@ -11,6 +11,7 @@ import bmsbridge as bb
 from bmsbridge import progress
 from bmsbridge.bounds import g_nodes
 from bmsbridge.posterior.refitting import leaving_out
+from bmsbridge.results import robustness
 from tests.oracles import simulated
 from tests.robustness.tables import names, planted, table, with_response
 
@@ -193,3 +194,17 @@ def test_nothing_is_robust_if_the_results_cannot_be_followed_over_g(monkeypatch)
     monkeypatch.setattr(g_nodes, "_doubt", lambda tables: 1.0)
     table = fit.robustness()
     assert not table["robust"].any() and "change abruptly with g" in repr(table)
+
+
+def test_a_long_enumeration_is_reweighted_over_g_to_the_same_table(monkeypatch):
+    data = simulated(50, 22, seed=4, noise=1.5, correlation=0.6)
+    fit = bb.fit(data, "y")
+    exact, repeated = fit.cma(g=(50, 484)), fit.robustness(leave_out=False)
+    monkeypatch.setattr(robustness, "_LONGEST_REPEATED_SECONDS", 0)
+    found = robustness._over_g(fit, exact.theta, exact.g).inclusion()
+    for side in "lower", "upper":
+        gap = (found[side] - exact.inclusion()[side]).abs()
+        assert (gap < 4 * found[f"{side}_mc_error"] + 1e-4).all()
+        assert gap.max() < 0.005
+    assert not repeated["survives_g"].all()
+    assert fit.robustness(leave_out=False)["turned_by"].equals(repeated["turned_by"])
