@@ -89,6 +89,29 @@ class GaussianPosterior:
         return max(_PAIRS_AT_ONCE // len(self.components.weight), 24)
 
     def located(self, targets: Targets) -> Located:
+        rows, columns = np.nonzero(targets.z)
+        single = np.array_equal(rows, range(len(targets.z))) and not targets.noise.any()
+        plain = single and (targets.z[rows, columns] == 1).all()
+        found = self._known(columns) if plain else self._solved(targets)
+        return Located(*found, targets.origin, targets.unit, targets.noise == 0)
+
+    def _known(self, columns: Integers) -> tuple[Floats, Floats]:
+        """A coefficient's least squares follow from its moments, without fitting again."""
+        fits, parts = self.models.fits, self.components
+        _, mean, square, scale, _ = shrinkage.evaluate(
+            self.problem.shrinkage, self._columns, self._residual
+        )[..., None]
+        slopes = fits.mean.take(columns, axis=1) / mean.clip(1e-300)
+        inverse = fits.variance.take(columns, axis=1)
+        if len(parts.weight) > len(fits):
+            inverse = (inverse - shrinkage.variance(mean, square) * slopes**2).clip(0)
+            copies = np.diff(parts.starts)
+            slopes, inverse, scale = (one.repeat(copies, 0) for one in (slopes, inverse, scale))
+        slopes *= parts.shrinkage[:, None]
+        inverse *= (parts.shrinkage * parts.squared_scale)[:, None] / scale.clip(1e-300)
+        return slopes, np.sqrt(inverse, out=inverse)
+
+    def _solved(self, targets: Targets) -> tuple[Floats, Floats]:
         factor, parts = self.problem.space.factor, self.components
         location, scale = np.empty((2, len(parts.weight), len(targets.z)))
         columns = np.array(targets.z.T, order="C")
@@ -101,7 +124,7 @@ class GaussianPosterior:
             )  # fmt: skip
 
         in_parts(locate, len(self.present), self.n_jobs)
-        return Located(location, scale, targets.origin, targets.unit, targets.noise == 0)
+        return location, scale
 
     def coefficients(self, columns: Integers) -> Students:
         return Students(self, self.scaling.coefficients(columns))
