@@ -239,6 +239,8 @@ def merged_codes(column: Column, values: np.ndarray) -> list[str]:
     distinct = pc.dictionary_encode(column.cells)
     numbers = np.empty(len(distinct.dictionary), values.dtype)
     numbers[distinct.indices] = values
+    if len(np.unique(numbers)) == len(numbers):
+        return []
     spelled = pc.replace_substring_regex(distinct.dictionary, r"^\+|[.,]0*$", "")
     codes = pd.Series(numbers, spelled.to_pandas()).dropna()
     codes = codes[~codes.index.duplicated()]

@@ -1,6 +1,6 @@
 """From a CSV, TSV or white-space separated file to its cells."""
 
-import contextlib
+import codecs
 import csv
 import io
 import itertools
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.csv
-from bs4.dammit import UnicodeDammit
+lazy from bs4.dammit import UnicodeDammit
 
 from bmsbridge.files.grid import TEXT, count_of, gather
 from bmsbridge.files.limits import MOST_CELLS, check_size
@@ -27,52 +27,43 @@ _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS, _START = 100_000, 1_000_000
 
 
-def decode(data: bytes, encoding: str | None) -> str:
-    tried = encoding or "UTF-8, Windows-1252 or UTF-16 with a byte-order mark"
-    with contextlib.suppress(LookupError, UnicodeError):
+def as_utf8(data: bytes | str, encoding: str | None) -> bytes:
+    if isinstance(data, str):
+        return data.encode()
+    try:
         if encoding:
-            text: str | None = data.decode(encoding)
-        else:
+            data = data.decode(encoding).encode()
+        elif not data.isascii():
             found = UnicodeDammit(data, user_encodings=_ENCODINGS[:2])
-            whole = not found.contains_replacement_characters
-            known = whole and found.original_encoding in _ENCODINGS
-            text = found.unicode_markup if known else None
-        if text is not None and "\0" not in text:
-            return text
-    raise ValueError(
-        f"it is not text in {tried}{', or it is damaged: it has NUL bytes' * (0 in data)}. Name "
-        f"its encoding, as in {option('encoding', 'utf-16-le')}."
-    )
+            if found.contains_replacement_characters or found.original_encoding not in _ENCODINGS:
+                raise UnicodeError
+            data = str(found.unicode_markup).encode()
+        if 0 in data:
+            raise UnicodeError
+    except LookupError, UnicodeError:
+        tried = encoding or "UTF-8, Windows-1252 or UTF-16 with a byte-order mark"
+        raise ValueError(
+            f"it is not text in {tried}{', or it is damaged: it has NUL bytes' * (0 in data)}. "
+            f"Name its encoding, as in {option('encoding', 'utf-16-le')}."
+        ) from None
+    return data
 
 
 def split(
-    data: bytes | str, encoding: str | None, separator: str | None, decimal: str | None, top: int
+    data: bytes, separator: str | None, decimal: str | None, top: int
 ) -> tuple[pa.Table, str]:
-    """The cells, and their separator, which is judged from row ``top`` down."""
-    if isinstance(data, bytes) and len(data) > _START and not encoding and data.isascii():
-        # Arrow reads these bytes as they are, and two copies would cost as much as its work.
-        mark, sample = _sampled(data[:_START].decode(), separator, decimal, top)
-        plain = not (data.startswith((b"sep=", b'"sep=')) or data.endswith(b"\x1a") or 0 in data)
-        if plain and (table := _regular(data, mark, sample)) is not None:
-            return table, mark
-    text = decode(data, encoding) if isinstance(data, bytes) else data
-    text = text.lstrip("\ufeff").removesuffix("\x1a")
-    if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's own way to name it
-        separator, text = separator or hint[1], text[hint.end() :]
-    separator, sample = _sampled(text[:_START], separator, decimal, top)
-    table = _regular(text.encode(), separator, sample) if len(text) >= _SAMPLE_CHARACTERS else None
-    return gather(_records(text, separator)) if table is None else table, separator
-
-
-def _sampled(
-    text: str, separator: str | None, decimal: str | None, top: int
-) -> tuple[str, list[str]]:
-    start = io.StringIO(text, newline=None)
+    """The cells of UTF-8 text, and their separator, which is judged from row ``top`` down."""
+    data = data.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
+    if hint := re.match(rb'"?sep=([\t -~])"?(?=[\r\n])', data):  # Excel's own way to name it
+        separator, data = separator or hint[1].decode(), data[hint.end() :]
+    start = io.StringIO(data[:_START].decode(errors="ignore"), newline=None)
     sample = list(
         itertools.islice(filter(str.strip, itertools.islice(start, top - 1, None)), _SAMPLE_ROWS)
     )
     sample = sample[: max(12, _SAMPLE_CHARACTERS // max(map(len, sample), default=1))]
-    return separator or max(_SEPARATORS, key=lambda mark: _merit(sample, mark, decimal)), sample
+    separator = separator or max(_SEPARATORS, key=lambda mark: _merit(sample, mark, decimal))
+    table = _regular(data, separator, sample) if len(data) >= _SAMPLE_CHARACTERS else None
+    return gather(_records(data.decode(), separator)) if table is None else table, separator
 
 
 def _regular(data: bytes, separator: str, sample: list[str]) -> pa.Table | None:

@@ -122,9 +122,9 @@ def read_table(
         if form != "text":
             found = _from_binary(data, form, sheet, encoding, header_row, skipped)
         else:
-            cells, separator = delimited.split(data, encoding, separator, decimal, header_row or 1)
-            start = data[:10_000] if isinstance(data, bytes) else data[:10_000].encode()
-            quoted = re.search(rb'[\r\n]\0?"', start) is not None
+            data = delimited.as_utf8(data, encoding)
+            cells, separator = delimited.split(data, separator, decimal, header_row or 1)
+            quoted = re.search(rb'[\r\n]"', data[:10_000]) is not None
             del data
             found = _from_grid(Grid(cells, skipped, ragged=False), header_row, quoted=quoted)
         frame = assemble(found, wishes, label, semicolons=separator == ";")

@@ -14,6 +14,7 @@ _FOOTER = 12  # the most rows in one run of summaries
 WINDOW = 1000  # the most rows over a subtotal
 _SURE, _DOUBTFUL, _LIKELY = np.log([1e5, 300, 3])
 _NAMED = _SURE  # what a label such as "Mean" adds
+_POWERS_OF_TEN, _QUARTERS = 10.0 ** np.arange(13), np.linspace(0, 1, 5)
 
 
 @dataclass(frozen=True)
@@ -56,54 +57,58 @@ def find_summaries(rows: Rows) -> tuple[list[int], list[int]]:
 
 def _last_digit(values: Floats) -> Floats:
     """The worth of each number's last decimal, to at most ten significant digits."""
-    scaled = np.abs(values)[..., None] * 10.0 ** np.arange(13)
+    scaled = np.abs(values)[..., None] * _POWERS_OF_TEN
     ended = (np.abs(scaled - scaled.round()) <= 1e-13 * scaled) | (scaled > 1e9)
-    return 10.0 ** -np.where(ended.any(axis=-1), ended.argmax(axis=-1), 12)
+    ended[..., -1] = True
+    return 1 / _POWERS_OF_TEN[ended.argmax(axis=-1)]
 
 
 def _evidence(rows: Rows, block: Floats, drift: float = 0) -> Floats:
     """For each row. ``drift`` is the share of rows that ``block`` may lack."""
-    ordered = np.sort(block.T, axis=1)
-    columns = [column[: np.searchsorted(column, np.inf)] for column in ordered]
-    ratios = [
-        _ratios(cells, column, latest, drift)
-        for cells, column, latest in zip(rows.values.T, columns, block[-3:].T, strict=True)
-        if column.size
-    ]
-    if not ratios:
+    ordered = block.T.copy()
+    ordered.sort()
+    if not (used := ordered[:, 0] < np.inf).any():
         return np.zeros(len(rows))
-    evidence = np.log(np.mean(np.exp(np.log(ratios).sum(axis=0).clip(max=500)), axis=0))
+    ordered = ordered if used.all() else ordered[used]
+    ratios = _ratios(rows.values.T[used], ordered, block[-3:].T[used], drift)
+    evidence = np.log(np.mean(np.exp(np.log(ratios).sum(axis=1).clip(max=500)), axis=0))
     # Sorted or repeated observations can be the least or the greatest in every column at once.
     repeats = (rows.values[:, None] == block[-WINDOW:]).all(axis=2).any(axis=1)
     evidence[repeats] = evidence[repeats].clip(max=0)
     return evidence + np.where(rows.named & (evidence > -1), _NAMED, rows.odd * (evidence > 0.1))
 
 
-def _ratios(cells: Floats, column: Floats, latest: Floats, drift: float) -> Floats:
-    """Likelihood ratios by statistic and cell, for one sorted column and its last few values."""
-    n, mean = len(column), column.mean()
-    sd = column.std(ddof=n > 1)
-    places = (n - 1) * np.linspace(0, 1, 5)
-    quartiles = column[places.astype(int)] * (1 - places % 1) + column[
-        np.ceil(places).astype(int)
-    ] * (places % 1)
+def _ratios(cells: Floats, ordered: Floats, latest: Floats, drift: float) -> Floats:
+    """Likelihood ratios by statistic, column and cell. Each argument has a row for each column.
+
+    ``ordered`` holds a column's values in order, with any gaps last, and ``latest`` its last few.
+    """
+    columns = [column[: column.searchsorted(np.inf)] for column in ordered]
+    moments = [(len(one), one.mean(), one.std(ddof=len(one) > 1)) for one in columns]
+    n, mean, sd = (np.array(each)[:, None] for each in zip(*moments, strict=True))
+    places = (n - 1) * _QUARTERS
+    below, above = (
+        np.take_along_axis(ordered, end(places).astype(int), axis=1) for end in (np.floor, np.ceil)
+    )
+    quartiles = below * (1 - places % 1) + above * (places % 1)
     spreads = [sd, sd * np.sqrt(1 - 1 / n), sd / np.sqrt(n), sd**2]
-    statistics = np.array([mean * n, mean, n, *spreads, *quartiles])[:, None]
-    unit = _last_digit(column[:: n // 20 + 1]).min()
+    statistics = np.array([mean * n, mean, n, *spreads, *quartiles.T[..., None]])
+    spaced = np.minimum(np.arange(20) * (n // 20 + 1), n - 1)
+    unit = _last_digit(np.take_along_axis(ordered, spaced, axis=1)).min(axis=1, keepdims=True)
     # The statistic may have been taken before the rows were rounded.
-    slack = (unit / np.sqrt(n) + drift * sd) * np.r_[n, [1] * 11][:, None] + drift * abs(statistics)
-    rounding = 0.5001 * _last_digit(cells)
-    density = 1 / (np.pi * max(sd, unit) * (1 + ((cells - mean) / max(sd, unit)) ** 2))
-    ratios = np.full((len(statistics), len(cells)), 0.1)
-    for share, reach in ((0.8, rounding), (0.1, rounding + slack)):
-        alike = np.searchsorted(column, cells + reach) - np.searchsorted(column, cells - reach)
-        nearby = (abs(cells - latest[:, None, None]) <= reach).mean(
-            axis=0
-        )  # neighbours are often alike
-        chance = np.maximum(np.maximum(2 * reach * density, alike / n), nearby).clip(1e-12, 1)
-        ratios += np.where(abs(cells - statistics) <= reach, share / chance, 0)
+    blur = unit / np.sqrt(n) + drift * sd
+    slack = drift * abs(statistics) + [blur * n, *[blur] * (len(statistics) - 1)]
+    rounding, scale = 0.5001 * _last_digit(cells), np.maximum(sd, unit)
+    density = 1 / (np.pi * scale * (1 + ((cells - mean) / scale) ** 2))
+    ratios = np.full((len(statistics), *cells.shape), 0.1)
+    for share, reach in (0.8, rounding[None]), (0.1, rounding + slack):
+        ends = np.array([cells - reach, cells + reach])
+        below, above = np.stack([c.searchsorted(ends[:, :, at]) for at, c in enumerate(columns)], 2)
+        nearby = (abs(cells - latest.T[:, None, :, None]) <= reach).mean(axis=0)  # often alike
+        chance = np.maximum(np.maximum(2 * reach * density, (above - below) / n), nearby)
+        ratios += np.where(abs(cells - statistics) <= reach, share / chance.clip(1e-12, 1), 0)
     # A row of totals often holds the mean of what cannot be added up.
-    return np.where(np.isnan(cells), 1, np.vstack([ratios, ratios[:2].mean(axis=0)]))
+    return np.where(np.isnan(cells), 1, np.vstack([ratios, ratios[:2].mean(axis=0)[None]]))
 
 
 def _footer(rows: Rows) -> tuple[list[int], float]:
