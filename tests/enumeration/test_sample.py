@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bmsbridge.engines.enumeration import plan
-from bmsbridge.engines.enumeration.picks import BEST_MODELS, DRAWS
+from bmsbridge.engines.enumeration import plan, pruning
+from bmsbridge.engines.enumeration import run as runner
+from bmsbridge.engines.enumeration.picks import BEST_MODELS, DRAWS, MANY_DRAWS
 from bmsbridge.evidence.record import BATCHES
 from bmsbridge.families.gaussian.problem import fit_models
 from bmsbridge.models import space
@@ -46,6 +47,18 @@ def test_draws_follow_each_sizes_posterior(problem):
     assert stats.chisquare(np.bincount(cells, counts), np.bincount(cells, expected)).pvalue > 1e-3
     per_batch = np.bincount(sample.included.sum(axis=1) * BATCHES + sample.batch)
     assert per_batch.tolist() == [DRAWS // BATCHES] * BATCHES * (problem.space.max_size + 1)
+
+
+def test_a_long_run_gets_its_many_draws_from_an_estimate_of_each_size(problem, monkeypatch):
+    monkeypatch.setattr(runner, "_REPEATED_CORE_SECONDS", -1)
+    table, sample = one_by_one(problem)[0], run(problem).sample
+    sizes, count = sample.included.sum(axis=1), problem.space.max_size + 1
+    estimate = pruning.estimated_evidence(problem)
+    np.testing.assert_allclose(estimate, table.log_evidence[:count], rtol=0, atol=np.log(3))
+    for size in range(count):
+        own = sample.included[sizes == size]
+        assert len(own) > MANY_DRAWS / count / 2
+        assert np.abs(own.mean(axis=0) - table.inclusion[size]).max() < 4 * 0.5 / np.sqrt(len(own))
 
 
 def test_the_seed_alone_decides_the_result(problem):

@@ -34,7 +34,7 @@ class Picker(NamedTuple):
 
 
 class Picks(NamedTuple):
-    """Sorted by key within each size. A place without a model has an infinite key."""
+    """In no order. A place without a model has an infinite key."""
 
     keys: Floats  # (sizes, capacity)
     models: Flags  # (sizes, capacity, k)
@@ -44,15 +44,22 @@ class Picks(NamedTuple):
         return cls(np.full((sizes, capacity), np.inf), np.zeros((sizes, capacity, terms), bool))
 
     def merged(self, later: Picks) -> Picks:
-        """``later`` need not be sorted. Ties go to the earlier model."""
-        keys, models = self.keys.copy(), self.models.copy()
-        entering = later.keys < keys[:, -1:]
-        for size in np.flatnonzero(entering.any(axis=1)):
-            pooled = np.concatenate([keys[size], later.keys[size, entering[size]]])
-            kept = np.argsort(pooled, kind="stable")[: keys.shape[1]]
-            keys[size] = pooled[kept]
-            models[size] = np.vstack([models[size], later.models[size, entering[size]]])[kept]
+        """The least keys of both. Newcomers take the places of those that they push out."""
+        keys, models, capacity = self.keys.copy(), self.models.copy(), self.keys.shape[1]
+        offered = later.keys < keys.max(axis=1, keepdims=True)
+        for size in np.flatnonzero(offered.any(axis=1)):
+            places = np.flatnonzero(offered[size])
+            pooled = np.concatenate([keys[size], later.keys[size, places]])
+            out = np.zeros(len(pooled), dtype=bool)
+            out[np.argpartition(pooled, capacity)[capacity:]] = True
+            freed, entering = np.flatnonzero(out[:capacity]), places[~out[capacity:]]
+            keys[size, freed] = later.keys[size, entering]
+            models[size, freed] = later.models[size, entering]
         return Picks(keys, models)
+
+    def sorted(self) -> Picks:
+        order = np.arange(len(self.keys))[:, None], np.argsort(self.keys)
+        return Picks(self.keys[order], self.models[order])
 
 
 def new_heaps(limits: Floats, capacity: int, terms: int) -> Heaps:

@@ -5,9 +5,10 @@ import math
 
 import numpy as np
 
-from bmsbridge.arrays import Floats, Integers
+from bmsbridge.arrays import Floats, Integers, log, normalised
 from bmsbridge.engines.enumeration.plan import LANE_TERMS
 from bmsbridge.engines.enumeration.workspace import largest_size
+from bmsbridge.evidence.models import ModelFits
 from bmsbridge.families.gaussian import shrinkage
 from bmsbridge.families.gaussian.problem import Problem, fit_models
 from bmsbridge.families.gaussian.space import GaussianSpace, triangular_factor
@@ -17,6 +18,7 @@ NEGLIGIBLE_SHARE = 1e-11
 # ... and add less than this to any second moment of the standardised coefficients.
 _NEGLIGIBLE_MOMENT = 1e-8
 _LARGE_INFLATION = 1e6
+_PARTICLES, _FLATTENING = 32, 0.5
 _LEAST_LOG_RESIDUAL, _BISECTIONS = -70.0, 32
 
 
@@ -39,19 +41,53 @@ def forward_selection(problem: Problem) -> tuple[list[int], Floats]:
     return entered, floor
 
 
+def estimated_evidence(problem: Problem) -> Floats:
+    """The log of an unbiased estimate of each L_j, from a few models that grow a term at a time."""
+    space, random = problem.space, np.random.default_rng(0)
+    estimate, single = np.full(largest_size(space) + 1, -np.inf), np.eye(space.n_terms, dtype=bool)
+    fits = fit_models(problem, np.zeros((1, space.n_terms), dtype=bool))
+    log_copies = np.zeros(1)  # how many models each of these stands for
+    for size in range(len(estimate)):
+        log_masses = fits.log_weight + log_copies
+        if not np.isfinite(log_masses).any():
+            break
+        estimate[size] = np.logaddexp.reduce(log_masses)
+        # Flattened chances keep models alive whose terms help only together.
+        chances = (_PARTICLES * normalised(_FLATTENING * log_masses)).clip(max=1)
+        drawn = np.flatnonzero(np.diff(np.floor(chances.cumsum() + random.random()), prepend=0))
+        row, added = np.nonzero(~fits.included[drawn])
+        grown = fits.included[drawn[row]] | single[added]
+        legal = space.allows(grown)
+        fits, parent = fit_models(problem, grown[legal]), drawn[row[legal]]
+        log_copies = log_copies[parent] - np.log(chances[parent])
+        log_copies += log(_chances_of_being_last(space, fits)[single[added[legal]]])
+    return estimate
+
+
+def _chances_of_being_last(space: GaussianSpace, fits: ModelFits) -> Floats:
+    """Any chances leave the estimate unbiased. The weight without each term makes it accurate."""
+    squares = fits.mean**2 / np.where(fits.variance > 0, fits.variance, np.inf)
+    squares = np.add.reduceat(squares, space.term_starts[:-1], axis=1)
+    needed = space.requires.any() and fits.included @ space.requires
+    log_weights = -space.dof / 2 * np.log1p(squares / space.dof) - space.term_log_weights
+    return normalised(np.where(fits.included > needed, log_weights, -np.inf))
+
+
 def decision_order(space: GaussianSpace, entered: list[int], suffix: int) -> Integers:
     """Strong terms first, so that leaving one out prunes early, and the weakest across the lanes.
 
     Nearly dependent terms lead, since the prefix handles them without loss. The order is kept
-    where it has a meaning: heredity relies on it, and so does the test for a singular model.
+    where it has a meaning: among terms tied by heredity, and for the test for a singular model.
     """
-    if space.requires.any() or not space.full_rank:
+    if not space.full_rank:
         return np.arange(space.n_terms)
     inflation = np.square(np.linalg.inv(space.factor[:-1, :-1])).sum(axis=1)
     dependent = np.maximum.reduceat(inflation, space.term_starts[:-1]) > _LARGE_INFLATION
-    ranked = [*entered, *(term for term in range(space.n_terms) if term not in entered)]
+    tied = space.requires.any(axis=0) | space.requires.any(axis=1)
+    ranked = [term for term in dict.fromkeys([*entered, *range(space.n_terms)]) if not tied[term]]
     ranked.sort(key=lambda term: (not dependent[term], space.term_widths[term] == 1))
-    strong = max(space.n_terms - suffix - LANE_TERMS, int(dependent.sum()), 0)
+    ranked[:0] = np.flatnonzero(tied).tolist()
+    strong = max(space.n_terms - suffix - LANE_TERMS, int((dependent | tied).sum()), 0)
     weakest = min(strong + suffix, space.n_terms)
     if (space.term_widths[ranked[strong:]] > 1).any():
         return np.array(ranked)
@@ -72,6 +108,7 @@ def reordered(space: GaussianSpace, order: Integers) -> GaussianSpace:
         factor=triangular_factor(space.factor[:, [*column_order(space, order), -1]]),
         term_starts=np.cumsum([space.n_always, *space.term_widths[order]]),
         term_log_weights=space.term_log_weights[order],
+        requires=space.requires[np.ix_(order, order)],
     )
 
 

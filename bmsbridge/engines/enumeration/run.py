@@ -10,10 +10,9 @@ from bmsbridge.engines.enumeration import pruning
 from bmsbridge.engines.enumeration.batch import sum_models
 from bmsbridge.engines.enumeration.checkpoint import Checkpoint
 from bmsbridge.engines.enumeration.job import core_seconds, make_job
-from bmsbridge.engines.enumeration.plan import Plan, make_plan
-from bmsbridge.engines.enumeration.prefixes import list_prefixes
+from bmsbridge.engines.enumeration.plan import make_plan
 from bmsbridge.engines.enumeration.schedule import run_job
-from bmsbridge.engines.enumeration.shard import Job, Totals, keeps_cross_moments, run_shard
+from bmsbridge.engines.enumeration.shard import Totals, keeps_cross_moments
 from bmsbridge.engines.options import RunOptions
 from bmsbridge.evidence.record import BATCHES, Evidence, ModelSample
 from bmsbridge.evidence.table import SizeTable
@@ -24,6 +23,7 @@ from bmsbridge.jit import is_compiled
 
 _QUICK_CORE_SECONDS = 40.0
 _REPEATED_CORE_SECONDS = 2.0
+_OVERESTIMATE = 0.4  # of ln L_j. A size whose estimate is further out gets fewer draws.
 _DAY = 86_400.0
 _MOST_LISTED, _ALLOWANCE = 2**15, 2**20  # models in one search, and in one process
 _listed = 0
@@ -72,19 +72,13 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
     many_draws = not is_repeated(problem)
     job, plan, order = make_job(problem, plan, options.seed, many_draws=many_draws)
     if many_draws:
-        job = _with_closer_floor(job, plan)
+        # Without a close floor, every shard would make as many draws as the whole run needs.
+        likely = pruning.estimated_evidence(problem) - _OVERESTIMATE
+        job = dataclasses.replace(job, floor=job.floor.clip(likely))
     checkpoint = None
     if options.checkpoint is not None:
         checkpoint = Checkpoint(options.checkpoint, job, [plan.shard_prefixes, *order.tolist()])
     return _evidence(space, problem.g, order, run_job(job, plan, options, checkpoint))
-
-
-def _with_closer_floor(job: Job, plan: Plan) -> Job:
-    """The first models hold much of each size's total, which rules out most draws beforehand."""
-    split = job.space.n_terms - job.suffix
-    first = next(list_prefixes(job.rules, split, -(-plan.shard_prefixes // 2), None))
-    part = run_shard(dataclasses.replace(job, seed=None), 0, first)
-    return dataclasses.replace(job, floor=job.floor.clip(part.log_scale + log(part.sums.weight)))
 
 
 def is_repeated(problem: Problem, repeats: int = 1) -> bool:
@@ -155,7 +149,7 @@ def _evidence(space: GaussianSpace, g: GPrior, order: Integers, totals: Totals) 
 def _sample(totals: Totals, order: Integers) -> ModelSample | None:
     if not totals.picks:
         return None
-    best, draws = totals.picks
+    best, draws = (picks.sorted() for picks in totals.picks)
 
     def in_order(models: Flags) -> Flags:
         return np.ascontiguousarray(models[:, np.argsort(order)])

@@ -33,7 +33,7 @@ class Job:
     prior: Shrinkage
     rules: Rules
     suffix: int
-    floor: Floats  # a lower bound on each size's ln L_j
+    floor: Floats  # at or below each size's ln L_j, and the closer the fewer draws are wasted
     seed: int | None  # None when no sample is wanted
     draws: int  # of each size
 
