@@ -125,8 +125,8 @@ def _cells(column: Any, rows: slice | np.ndarray) -> pa.Array:
 def _prepared(name: str, column: Any, rows: np.ndarray, wishes: Wishes, *, as_numbers: bool) -> Any:
     """Blank the codes for missing values. Typed text is parsed only if that is asked for."""
     codes = wishes.missing_codes
-    numbers = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna()
     if isinstance(column, pd.Series):
+        numbers = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna()
         if column.dtype.kind in "biufmM" or not (as_numbers or column.dtype == "str"):
             return column.mask(column.isin([*codes, *numbers])) if codes else column
         column = Column(name, trim(_cells(column, slice(None))), rows, np.zeros(len(rows), bool))
@@ -188,7 +188,7 @@ def _summaries(
     if count < 3 or not numbers:
         return []
     # A few columns settle it in a long table.
-    numbers.sort(key=lambda column: column.iloc[-3:].isna().sum())
+    numbers.sort(key=lambda column: pd.isna(column.array[-3:]).sum())
     numbers = numbers[: np.clip(100_000 // count, 2, 20)]
     values = np.array([column.to_numpy(float, na_value=np.nan) for column in numbers]).T
     ends = np.union1d(range(count)[:WINDOW], range(count)[-WINDOW:])

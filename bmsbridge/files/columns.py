@@ -60,8 +60,8 @@ class Column:
     def present(self) -> pa.Array:
         """The cells, with nulls for those that would be missing among numbers."""
         missing = ~ends_in_digit(self.cells)  # which spares most cells the look-up
-        spelled = pc.ascii_lower(self.cells.filter(missing))
-        missing[missing] = flags(pc.is_in(spelled, _MISSING_AMONG_NUMBERS))
+        spelled = pc.ascii_lower(self.cells.take(places := np.flatnonzero(missing)))
+        missing[places] = flags(pc.is_in(spelled, _MISSING_AMONG_NUMBERS))
         return hiding(self.cells, missing) if missing.any() else self.cells
 
     @cached_property
@@ -145,7 +145,8 @@ class Column:
         return self.text(spellings.MISSING_AMONG_WORDS)
 
     def text(self, missing: tuple[str, ...] = ("",)) -> pd.Series:
-        return without(self.cells, pc.is_in(self.cells, pa.array(missing))).to_pandas()
+        absent = pc.is_in(self.cells, pa.array(missing))
+        return (without(self.cells, absent) if absent.true_count else self.cells).to_pandas()
 
 
 def usual_mark(columns: list[Column], *, semicolons: bool) -> str | None:

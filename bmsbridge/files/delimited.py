@@ -8,11 +8,12 @@ import re
 import statistics
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 lazy from bs4.dammit import UnicodeDammit
 
-from bmsbridge.files.grid import TEXT, count_of, gather
+from bmsbridge.files.grid import TEXT, gather, places_of
 from bmsbridge.files.limits import MOST_CELLS, check_size
 from bmsbridge.files.spellings import is_number
 from bmsbridge.files.wording import option
@@ -70,10 +71,13 @@ def _regular(data: bytes, separator: str, sample: list[str]) -> pa.Table | None:
     """Arrow's reader is many times faster than the csv module, but takes only regular files."""
     if separator == _WHITE_SPACE or not separator.isascii():
         return None
-    if (quoted := b'"' in data) and (count_of(data, '"') % 2 or f'{separator} "'.encode() in data):
+    codes = np.frombuffer(data, np.uint8)
+    quotes = places_of(codes, '"') if (quoted := b'"' in data) else np.zeros(0, int)
+    spaced = quotes[codes[quotes - 1] == ord(" ")]
+    if len(quotes) % 2 or (codes[spaced - 2] == ord(separator)).any():
         return None
     names = [str(position) for position in range(len(next(_reader(sample, separator), [])))]
-    lines = count_of(data, "\n") if quoted or len(data) > MOST_CELLS else 0
+    lines = len(places_of(codes, "\n")) if quoted or len(data) > MOST_CELLS else 0
     check_size(rows=lines, columns=len(names))
     try:
         table = pyarrow.csv.read_csv(

@@ -31,15 +31,15 @@ def contains(cells: pa.Array, marks: str) -> bool:
     return any((piece == ord(mark)).any() for piece in pieces for mark in marks)
 
 
-def count_of(data: bytes, mark: str) -> int:
-    """Several times faster than ``bytes.count``."""
-    pieces = _pieces(np.frombuffer(data, np.uint8))
-    return sum(int(np.count_nonzero(piece == ord(mark))) for piece in pieces)
+def places_of(codes: np.ndarray, mark: str) -> np.ndarray:
+    """Several times faster than the methods of ``bytes``."""
+    found = (np.flatnonzero(piece == ord(mark)) for piece in _pieces(codes))
+    return np.concatenate([places + number * _PIECE for number, places in enumerate(found)])
 
 
 def ends_in_digit(cells: pa.Array) -> np.ndarray:
     text, edges = _bytes(cells)
-    last = text[edges[1:] - (edges[0] + 1)] if text.size else edges[1:] * 0
+    last = text.take(edges[1:] - (edges[0] + 1), mode="clip") if text.size else edges[1:] * 0
     return (last >= ord("0")) & (last <= ord("9")) & (edges[1:] > edges[:-1])
 
 
