@@ -10,7 +10,7 @@ from bmsbridge.design.build import Regression
 from bmsbridge.design.rows import Rows
 from bmsbridge.families.gaussian.baseline import remove_baseline
 from bmsbridge.families.gaussian.family import Gaussian
-from bmsbridge.families.gaussian.least_squares import room_to_solve, solve_model
+from bmsbridge.families.gaussian.least_squares import Solver, solved
 from bmsbridge.families.gaussian.problem import Problem
 from bmsbridge.families.gaussian.shrinkage import Shrinkage, log_bayes_factor, prepare
 from bmsbridge.families.shortcuts import Deletions, Shortcuts
@@ -22,12 +22,12 @@ MOST_SHIFT = 9.0  # squared standard errors; a row that moves a fit further may 
 
 @kernel(fastmath=VECTORISE, _nrt=False)
 def _downdate(
-    factor: Floats, present: Flags, rows: Floats, prior: Shrinkage, order: np.ndarray, work: Floats,
-    leverage: Floats, z: Floats, changes: Floats, doubts: Floats,
+    solver: Solver, rows: Floats, prior: Shrinkage, leverage: Floats, z: Floats, changes: Floats,
+    doubts: Floats,
 ) -> None:  # fmt: skip
     length = len(z)
-    for model in range(len(present)):
-        count, residual, _ = solve_model(factor, present[model], order, work)
+    for place in range(len(solver.models)):
+        model, (count, residual, _, order, work) = solver.models[place], solved(solver, place)
         for row in range(length):
             leverage[row] = 0.0
         for i in range(count + 1):  # the last pass leaves minus the residuals in z
@@ -61,11 +61,9 @@ def downdated(problem: Problem, included: Flags, rows: Floats) -> tuple[Floats, 
     least = LEAST_LEFT * float(space.factor[-1, -1] ** 2)
     logs, doubts = np.empty((2, len(included), len(rows)))
     _downdate(
-        space.factor,
-        np.ascontiguousarray(space.columns_of(included)),
+        Solver.of(space.factor, space.columns_of(included)),
         np.ascontiguousarray(np.where(known, rows.T, 0)),
         prepare(problem.g, space.dof - 1, min(space.max_columns, space.dof - 3), least),
-        *room_to_solve(space.factor),
         *np.empty((2, len(rows))),
         logs,
         doubts,

@@ -15,7 +15,7 @@ from bmsbridge.design.rows import Rows
 from bmsbridge.evidence.models import WeightedModels
 from bmsbridge.families.family import Bracket
 from bmsbridge.families.gaussian import shrinkage, student
-from bmsbridge.families.gaussian.least_squares import room_to_solve, solve_model
+from bmsbridge.families.gaussian.least_squares import Solver, solved
 from bmsbridge.families.gaussian.nodes import posterior_nodes
 from bmsbridge.families.gaussian.problem import Problem
 from bmsbridge.families.gaussian.scaling import Scaling, Targets
@@ -118,9 +118,9 @@ class GaussianPosterior:
 
         def locate(models: slice) -> None:
             student.locations_and_scales(
-                factor, self.present[models], parts.starts[models.start :], parts.shrinkage,
-                parts.squared_scale, columns, np.array(targets.noise), location, scale,
-                *room_to_solve(factor), np.empty((6, len(targets.z) + 4)),
+                Solver.of(factor, self.present[models]), parts.starts[models.start :],
+                parts.shrinkage, parts.squared_scale, columns, np.array(targets.noise), location,
+                scale, np.empty((6, len(targets.z) + 4)),
             )  # fmt: skip
 
         in_parts(locate, len(self.present), self.n_jobs)
@@ -140,20 +140,18 @@ class GaussianPosterior:
         weights = models.share[chosen] * np.array([shrinkage.variance(mean, square), scale])
         places, sums = np.full(width, -1), np.zeros((models.batches, len(columns), width))
         places[columns] = np.arange(len(columns))
-        factor = self.problem.space.factor
-        _add_covariances(factor, self.present[chosen], weights, places, models.batch[chosen], sums)
+        solver = Solver.of(self.problem.space.factor, self.present[chosen])
+        _add_covariances(solver, weights, places, models.batch[chosen], sums)
         return sums
 
 
-@kernel
+@kernel(_nrt=False)
 def _add_covariances(
-    factor: Floats, present: Flags, weights: Floats, places: Integers, batch: Integers, sums: Floats
+    solver: Solver, weights: Floats, places: Integers, batch: Integers, sums: Floats
 ) -> None:
     """``weights`` holds each model's share times Var(s), and times E[sσ²]."""
-    side = len(factor)
-    order, work = np.empty(side, np.int64), np.empty((side, side))
-    for model in range(len(present)):
-        size, _, _ = solve_model(factor, present[model], order, work)
+    for place in range(len(solver.models)):
+        model, (size, _, _, order, work) = solver.models[place], solved(solver, place)
         for i in range(size):
             for j in range(size if places[order[i]] >= 0 else 0):
                 inverse = 0.0

@@ -9,8 +9,8 @@ import math
 import numpy as np
 lazy from scipy.special import betaln, stdtr
 
-from bmsbridge.arrays import Flags, Floats, Integers
-from bmsbridge.families.gaussian.least_squares import solve_model
+from bmsbridge.arrays import Floats, Integers
+from bmsbridge.families.gaussian.least_squares import Solver, solved
 from bmsbridge.jit import VECTORISE, kernel
 
 # The distribution function is tabulated in u = t/(_BEND + |t|), which brings both tails in.
@@ -20,9 +20,8 @@ _STEPS = 2048
 
 @kernel(fastmath=VECTORISE, _nrt=False)
 def locations_and_scales(
-    factor: Floats, present: Flags, starts: Integers, shrinkage: Floats, squared_scale: Floats,
-    targets: Floats, noise: Floats, location: Floats, scale: Floats, order: Integers, work: Floats,
-    room: Floats,
+    solver: Solver, starts: Integers, shrinkage: Floats, squared_scale: Floats, targets: Floats,
+    noise: Floats, location: Floats, scale: Floats, room: Floats,
 ) -> None:  # fmt: skip
     """For each column z of ``targets``: s·z′b, and the root of squared_scale·(s·z′Vz + noise).
 
@@ -31,8 +30,8 @@ def locations_and_scales(
     """
     count, block = len(noise), room
     centre, leverage, upper, lower = room[2], room[3], room[4], room[5]
-    for model in range(len(present)):
-        size, _, _ = solve_model(factor, present[model], order, work)
+    for place in range(len(solver.models)):
+        model, (size, _, _, order, work) = solver.models[place], solved(solver, place)
         for target in range(count):
             centre[target] = leverage[target] = 0.0
         for i in range(size):
