@@ -20,18 +20,21 @@ def calibrated(
     share = share / mass
     centre = share @ features
     features, gap = features - centre, totals / mass - centre
-    sd = np.sqrt(np.einsum("m,mf,mf->f", share, features, features))
+    sd = np.sqrt(share @ np.square(features))
     # A wider gap comes from models that are too rare to be in the sample.
     usable = np.flatnonzero(np.abs(gap) < 5 * sd * np.sqrt(share @ share))
     usable = usable[np.argsort(-sd[usable], kind="stable")[: min(_MOST_FEATURES, count // 4)]]
-    features, gap = features[:, usable] / sd[usable], gap[usable] / sd[usable]
-    ridge = (0.01 + 2 * len(gap) / count) * np.eye(len(gap))
-    whitening = np.linalg.inv(np.linalg.cholesky((features.T * share) @ features + ridge)).T
+    features, gap = features.take(usable, axis=1), gap[usable]
+    weighted = features * np.sqrt(share)[:, None]
+    ridge = (0.01 + 2 * len(gap) / count) * np.diag(sd[usable] ** 2)
+    whitening = np.linalg.inv(np.linalg.cholesky(weighted.T @ weighted + ridge)).T
     features, gap = features @ whitening, gap @ whitening
     for _ in range(_STEPS):
         share *= (1 + features @ (gap - share @ features)).clip(0.3, 3)
         share /= share.sum()
-    loads = np.column_stack([features - gap, np.ones(count)]) * share[:, None]
+    loads = np.ones((count, len(gap) + 1))
+    np.subtract(features, gap, out=loads[:, :-1])
+    loads *= share[:, None]
     return mass * share, _balanced(loads, batches)
 
 
