@@ -4,13 +4,13 @@ They run on a linear regression, for which a step is quick. For other families t
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, expit, normalised
+from bmsbridge.engines.choice import engines_of
 from bmsbridge.engines.sampling.atlas import Atlas
 from bmsbridge.engines.sampling.chain import Chain
 from bmsbridge.engines.sampling.gaussian.target import GaussianTarget
@@ -24,13 +24,10 @@ from bmsbridge.engines.sampling.walker import (
     weigh_move,
 )
 from bmsbridge.engines.search import Search
+from bmsbridge.engines.stand_in import StandIn
 from bmsbridge.evidence.models import ModelFits
-from bmsbridge.families.gaussian.dependent.family import Dependent
-from bmsbridge.families.gaussian.family import Gaussian
-from bmsbridge.families.gaussian.problem import Problem, fit_models
+from bmsbridge.families.gaussian.problem import fit_models
 from bmsbridge.jit import kernel
-lazy from bmsbridge.engines.glm.quadratic import Quadratic
-lazy from bmsbridge.families.glm.family import Glm
 
 _BURN_IN = 24
 _TUNING_MODELS = 8, 24  # in each round
@@ -83,18 +80,8 @@ class Run(NamedTuple):
 class Terrain:
     """A problem, with models to start from and sets of terms that are worth flipping together."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        seed: int,
-        units: Floats | None = None,
-        truly: Callable[[Flags], ModelFits] | None = None,
-    ) -> None:
-        """A stand-in has ``units``, which turn its coefficients into the family's.
-
-        A rough one is tuned, at each corner, to what ``truly`` fits.
-        """
-        self.truly = truly
+    def __init__(self, stand_in: StandIn, seed: int) -> None:
+        problem, units, self.truly = stand_in
         self.problem, self.seed, self.exact = problem, seed, units is None
         self.units = 1.0 if units is None else units
         self.target, rng = GaussianTarget(problem), np.random.default_rng(seed)
@@ -110,21 +97,12 @@ class Terrain:
     def of(cls, search: Search, log_odds: Floats, *, data: bool = True) -> Terrain:
         """As like the search's family as can be, where the prior has these ``log_odds``."""
         family = search.family if data else search.family.without_data()
-        seed = search.request.options.seed
-        if isinstance(family, Gaussian):
-            return cls(family.problem, seed)
-        models = search.leading_models(16)
-        share = normalised(models.log_weight + models.included @ log_odds)
-        if isinstance(family, Dependent):
-            node = family.nodes[family.nodes.peaks_of(models.included[[share.argmax()]])[0]]
-            return cls(node.problem, seed, node.units)
-        if (quadratic := Quadratic.of(scales := cast("Glm", family).scales)) is None:
-            raise ValueError(
-                "With this many covariates, an interval for each needs a model with all of them "
-                "that can be fitted. Use one interval for all, or fewer covariates."
-            )
-        quadratic = quadratic.tuned(models, np.ones(len(models)))
-        return cls(quadratic.problem, seed, quadratic.units, scales.at_modes)
+
+        def leaders() -> tuple[ModelFits, Floats]:
+            models = search.leading_models(16)
+            return models, models.log_weight + models.included @ log_odds
+
+        return cls(engines_of(family).stand_in(family, leaders), search.request.options.seed)
 
     def fit(self, included: Flags) -> ModelFits:
         fits = fit_models(self.problem, included)

@@ -1,1 +1,1 @@
-"""Searches of a model space. Each takes a `Problem` and returns `Evidence`."""
+"""Searches of a model space. `choice` names those of each family, and all return `Evidence`."""

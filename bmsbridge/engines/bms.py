@@ -52,7 +52,11 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
     models = ModelFits(
         *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(ModelFits))
     )
-    return Evidence("bms", tabulate(models, models.log_weight), models=models)
+    return Evidence("bms", tabulate(models, models.log_weight), models=models, software=software())
+
+
+def software() -> tuple[tuple[str, str], ...]:
+    return tuple((name, bridge.versions()[name]) for name in ("R", "BMS"))
 
 
 def is_surely_accurate(problem: Problem) -> bool:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from bmsbridge import checks, threads
 from bmsbridge.arrays import Flags, Floats, expit, log_sums, logit, normalised
 from bmsbridge.engines import choice
+from bmsbridge.engines.enumeration.picks import BEST_MODELS
 from bmsbridge.engines.options import Request
 from bmsbridge.evidence.models import ModelFits
 from bmsbridge.evidence.record import Evidence, ModelSample, jackknife_error
@@ -53,6 +54,10 @@ class Search:
         return self.family.space
 
     @property
+    def engines(self) -> choice.Engines[Family]:
+        return choice.engines_of(self.family)
+
+    @property
     def aimed_range(self) -> tuple[float, float]:
         """The θ that a sampler was asked for, as far as its draws cover them."""
         if (sampling := self.evidence.sampling) is None:
@@ -77,7 +82,7 @@ class Search:
         short = self.space.listable and self.space.model_count <= MOST_WHOLE_MODELS
         if short or evidence.sampling or evidence.models is not None:
             return evidence.sample
-        return choice.draws(self.family, options, evidence.table) or evidence.sample
+        return self.engines.draws(self.family, options, evidence.table) or evidence.sample
 
     @cached_property
     def tables(self) -> SizeTable:
@@ -94,7 +99,7 @@ class Search:
 
     def leading_models(self, most: int | None) -> ModelFits:
         """Listed models, among them the ``most`` likeliest under any prior on size."""
-        listed = self.evidence.models is not None or not most or most > choice.BEST_MODELS
+        listed = self.evidence.models is not None or not most or most > BEST_MODELS
         if (self.evidence.sample is None and listed) or self._best is None:
             return self.all_models
         sizes = self._best.sum(axis=1)
@@ -104,7 +109,9 @@ class Search:
     @cached_property
     def _best(self) -> Flags | None:
         sample = self.evidence.sample
-        return sample.best if sample else choice.best(self.family, self.request.options.n_jobs)
+        return (
+            sample.best if sample else self.engines.best(self.family, self.request.options.n_jobs)
+        )
 
     def fitted(self, included: Flags) -> ModelFits:
         """Those of the ``included`` models that are not singular."""

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 from bmsbridge.engines.options import RunOptions
-from bmsbridge.engines.sampling import driver, sample_models, sample_models_in_bms
+from bmsbridge.engines.sampling import driver, sample_models
 from bmsbridge.evidence.record import jackknife_error
 from bmsbridge.evidence.table import tabulate
 from bmsbridge.families.gaussian.g import NO_DATA
@@ -179,6 +179,6 @@ def test_chains_led_through_the_sizes_are_as_accurate(monkeypatch):
 
 def test_bms_sampler_agrees_with_the_complete_list_under_heredity_and_a_cap():
     problem = heredity(max_size=5)
-    evidence = sample_models_in_bms(problem, RunOptions(tolerance=0.03))
+    evidence = sample_models(problem, RunOptions(tolerance=0.03), in_bms=True)
     assert evidence.engine == "bms"
     assert_agrees(problem, evidence, 0.1)

@@ -3,15 +3,18 @@
 import _thread
 import threading
 from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 import pytest
 
 from bmsbridge.engines.options import RunOptions
-from bmsbridge.engines.sampling import ensemble, sample_models, sample_models_in_bms
+from bmsbridge.engines.sampling import ensemble, sample_models
 from bmsbridge.families.gaussian.problem import fit_models
 from tests.oracles import problem_of
 from tests.sampling.test_against_exact import data, dependent_columns, exact_table
+
+sample_models_in_bms = partial(sample_models, in_bms=True)
 
 
 def arrays(evidence):

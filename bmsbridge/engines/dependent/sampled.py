@@ -6,10 +6,9 @@ import numpy as np
 
 from bmsbridge.arrays import Floats, logit
 from bmsbridge.engines.dependent.pooling import Found, pooled, pooled_table, shares
-from bmsbridge.engines.dependent.search import own_options, search_nodes
+from bmsbridge.engines.dependent.visits import own_options, search_nodes
 from bmsbridge.engines.options import RunOptions
-from bmsbridge.engines.sampling import sample_models as sample_natively
-from bmsbridge.engines.sampling import sample_models_in_bms
+from bmsbridge.engines.sampling import sample_models as sample_at_node
 from bmsbridge.engines.sampling.effort import posteriors
 from bmsbridge.engines.sampling.ensemble import CHAINS, Ensemble
 from bmsbridge.engines.sampling.in_bms import BmsEnsemble
@@ -32,7 +31,7 @@ def sample_models(family: Dependent, options: RunOptions, *, in_bms: bool) -> Ev
     log_odds = np.linspace(low, high, _THETAS)
 
     def run(node: Node, own: RunOptions) -> Evidence:
-        return (sample_models_in_bms if in_bms else sample_natively)(node.problem, own)
+        return sample_at_node(node.problem, own, in_bms=in_bms)
 
     pilot = dataclasses.replace(options, tolerance=_PILOT_TOLERANCE, draws=None)
     found, aim = search_nodes(family, run, pilot, _REACH), tolerance

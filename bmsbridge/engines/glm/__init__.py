@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmsbridge.engines.options import Request
+from bmsbridge.engines.glm.quadratic import Quadratic
+from bmsbridge.engines.options import Request, RunOptions
+from bmsbridge.engines.stand_in import Leaders, StandIn
 from bmsbridge.evidence.record import Evidence
-from bmsbridge.evidence.table import tabulate
+from bmsbridge.evidence.table import SizeTable, tabulate
 from bmsbridge.families.glm import residuals
 from bmsbridge.families.glm.catalogue import Catalogue
 from bmsbridge.families.glm.family import Glm
@@ -38,6 +40,25 @@ def search(family: Glm, request: Request) -> tuple[Glm, Evidence]:
         return _examined(family, *sampled.sample_models(family.scales, options))
     known = family.scales.catalogue(space.all_models(), options.n_jobs, None, options.progress)
     return _examined(family, known, Evidence("native", tabulate(known.fits, known.fits.log_weight)))
+
+
+def best(family: Glm, n_jobs: int) -> None:
+    return None
+
+
+def draws(family: Glm, options: RunOptions, known: SizeTable) -> None:
+    return None
+
+
+def stand_in(family: Glm, leaders: Leaders) -> StandIn:
+    if (quadratic := Quadratic.of(family.scales)) is None:
+        raise ValueError(
+            "With this many covariates, an interval for each needs a model with all of them "
+            "that can be fitted. Use one interval for all, or fewer covariates."
+        )
+    models = leaders()[0]
+    quadratic = quadratic.tuned(models, np.ones(len(models)))
+    return StandIn(quadratic.problem, quadratic.units, family.scales.at_modes)
 
 
 def _examined(family: Glm, known: Catalogue, evidence: Evidence) -> tuple[Glm, Evidence]:

@@ -1,17 +1,14 @@
-"""Which nodes to search, and exact searches of them."""
+"""Which nodes to search."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable
 
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, Integers
-from bmsbridge.engines import bms, enumeration
-from bmsbridge.engines.dependent.pooling import Found, pooled, shares
+from bmsbridge.engines.dependent.pooling import Found
 from bmsbridge.engines.options import RunOptions
-from bmsbridge.evidence.record import Evidence, ModelSample
-from bmsbridge.evidence.table import tabulate
+from bmsbridge.evidence.record import Evidence
 from bmsbridge.families.gaussian.dependent import lattice
 from bmsbridge.families.gaussian.dependent.family import Dependent
 from bmsbridge.families.gaussian.dependent.lattice import Point
@@ -68,44 +65,3 @@ def _leaders(family: Dependent, found: Found) -> Flags:
     models = (ranks < np.arange(inclusion.shape[1])[:, None]) & (inclusion > 0)
     models = np.unique(np.vstack(list(models)), axis=0)
     return models[family.space.allows(models)]
-
-
-def enumerate_models(family: Dependent, options: RunOptions, *, in_bms: bool) -> Evidence:
-    space, engine = family.space, bms if in_bms else enumeration
-    if space.dilution and not space.listable:
-        raise ValueError(
-            f"With dilution and dependent rows, {space.model_count:,} models are too many to "
-            "enumerate. Use search='sample', or a lower max_size."
-        )
-    if space.dilution and not in_bms:
-        # The enumeration kernels would take the determinants from the whitened columns.
-        models = family.fit(space.all_models())
-        models = models.take(np.isfinite(models.log_prior_weight))
-        return Evidence("native", tabulate(models, models.log_weight), models=models)
-    prior = family.independent.fit(space.all_models()).log_prior_weight if space.dilution else None
-
-    def at(node: Node, own: RunOptions) -> Evidence:
-        evidence = engine.enumerate_models(node.problem, own)
-        table, models = evidence.table, evidence.models
-        if models is not None and prior is not None:
-            table = tabulate(models, models.log_bayes_factor + prior)
-        return dataclasses.replace(evidence, table=table, models=None)
-
-    return pooled(family, search_nodes(family, at, options), options.seed)
-
-
-def many_draws(family: Dependent, options: RunOptions) -> ModelSample | None:
-    nodes = family.nodes
-    if not enumeration.is_repeated(nodes[nodes.peaks[0]].problem, len(nodes.usual)):
-        return None
-
-    def at(node: Node, own: RunOptions) -> Evidence:
-        return enumeration.enumerate_models(node.problem, own)
-
-    found = search_nodes(family, at, options)
-    matters = shares(list(found), [one.table for one in found.values()])[1].max(axis=1) > 1e-4
-    again = {
-        node: enumeration.with_many_draws(node.problem, own_options(options, node), one.table)
-        for node, one in itertools.compress(found.items(), matters)
-    }
-    return pooled(family, again, options.seed).sample

@@ -1,0 +1,56 @@
+"""Enumerating at each node."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+
+from bmsbridge.engines import bms, enumeration
+from bmsbridge.engines.dependent.pooling import pooled, shares
+from bmsbridge.engines.dependent.visits import own_options, search_nodes
+from bmsbridge.engines.options import RunOptions
+from bmsbridge.evidence.record import Evidence, ModelSample
+from bmsbridge.evidence.table import SizeTable, tabulate
+from bmsbridge.families.gaussian.dependent.family import Dependent
+from bmsbridge.families.gaussian.dependent.nodes import Node
+
+
+def enumerate_models(family: Dependent, options: RunOptions, *, in_bms: bool) -> Evidence:
+    space, engine = family.space, bms if in_bms else enumeration
+    if space.dilution and not space.listable:
+        raise ValueError(
+            f"With dilution and dependent rows, {space.model_count:,} models are too many to "
+            "enumerate. Use a lower max_size."
+        )
+    if space.dilution and not in_bms:
+        # The enumeration kernels would take the determinants from the whitened columns.
+        models = family.fit(space.all_models())
+        models = models.take(np.isfinite(models.log_prior_weight))
+        return Evidence("native", tabulate(models, models.log_weight), models=models)
+    prior = family.independent.fit(space.all_models()).log_prior_weight if space.dilution else None
+
+    def at(node: Node, own: RunOptions) -> Evidence:
+        evidence = engine.enumerate_models(node.problem, own)
+        table, models = evidence.table, evidence.models
+        if models is not None and prior is not None:
+            table = tabulate(models, models.log_bayes_factor + prior)
+        return dataclasses.replace(evidence, table=table, models=None)
+
+    return pooled(family, search_nodes(family, at, options), options.seed)
+
+
+def draws(family: Dependent, options: RunOptions, known: SizeTable) -> ModelSample | None:
+    nodes = family.nodes
+    if not enumeration.is_repeated(nodes[nodes.peaks[0]].problem, len(nodes.usual)):
+        return None
+
+    def at(node: Node, own: RunOptions) -> Evidence:
+        return enumeration.enumerate_models(node.problem, own)
+
+    found = search_nodes(family, at, options)
+    matters = shares(list(found), [one.table for one in found.values()])[1].max(axis=1) > 1e-4
+    again = {
+        node: enumeration.with_many_draws(node.problem, own_options(options, node), one.table)
+        for node, one in itertools.compress(found.items(), matters)
+    }
+    return pooled(family, again, options.seed).sample
