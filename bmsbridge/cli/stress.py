@@ -89,8 +89,8 @@ def _fitted(source: Source, by: str | None, *extras: Extra, needs_rows: bool = T
 
 def _write(output: Output, name: str, summary: Summary, table: pd.DataFrame, **more: Any) -> None:
     """Programs get the numbers, and people the words."""
-    tables = {name: summary.table}
+    summary = flagged(summary)
+    tables: dict[str, Any] = {name: summary.table if output.form == "table" else summary}
     if output.form in FOR_PROGRAMS:
         tables = {name: pd.DataFrame(table)} | ({} if output.form == "csv" else more)
-    summary = flagged(summary)
     output.write(tables, heading=summary.heading, closing=summary.verdict)

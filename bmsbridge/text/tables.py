@@ -22,9 +22,10 @@ from bmsbridge.checks import listing, one_of
 from bmsbridge.files.atomic import replacing
 from bmsbridge.text import escaping, typeset
 from bmsbridge.text.numbers import rounded
+from bmsbridge.text.summary import Printable, Summary
 from bmsbridge.text.typeset import Column, PaperTable
 
-type Table = pd.DataFrame | pd.Series | PaperTable
+type Table = pd.DataFrame | pd.Series | PaperTable | Summary
 type Tables = Table | Mapping[str, Table]
 
 FORMATS = {
@@ -83,7 +84,9 @@ def format_table(frame: Tables, format: str) -> str:
         )
         return json.dumps(content, allow_nan=False, ensure_ascii=False) + "\n"
     tables = frame.values() if isinstance(frame, Mapping) else [frame]
-    if format != "csv" and any(isinstance(table, PaperTable) for table in tables):
+    if format != "csv" and any(
+        isinstance(table, PaperTable | Printable | Summary) for table in tables
+    ):
         papers = _for_paper(frame)
         return (
             typeset.latex(papers) if format == "latex" else "\n".join(map(typeset.markdown, papers))
@@ -101,6 +104,11 @@ def _for_paper(frames: Tables) -> list[PaperTable]:
     def laid_out(name: str, frame: Table) -> PaperTable:
         if isinstance(frame, PaperTable):
             return frame
+        notes: tuple[str, ...] = ()
+        if isinstance(frame, Printable):  # a table that prints as words
+            frame = frame.summary()
+        if isinstance(frame, Summary):
+            frame, notes = pd.DataFrame(frame.table), (*frame.heading, *frame.verdict)
         rows, right = _for_reading(_flatten(frame), str, lambda number: number.replace("-", "−"))
         (stub, *labels), *others = (
             [cell.strip() for cell in each] for each in zip(*rows, strict=True)
@@ -109,7 +117,9 @@ def _for_paper(frames: Tables) -> list[PaperTable]:
             Column("", head, cells, not flush)
             for (head, *cells), flush in zip(others, right[1:], strict=True)
         ]
-        return PaperTable(pd.DataFrame(frame), labels, columns, caption=name, stub=stub)
+        return PaperTable(
+            pd.DataFrame(frame), labels, columns, caption=name, notes=notes, stub=stub
+        )
 
     named = frames if isinstance(frames, Mapping) else {"": frames}
     return [laid_out(str(name), frame) for name, frame in named.items()]

@@ -19,7 +19,7 @@ from bmsbridge.text.summary import Summary, in_terminal
 # The line of LaTeX's article class in ems of each size of type, at the worst of 10, 11 and 12 pt.
 _LINE = {"small": 35.5, "footnotesize": 38.5}
 _WORD_LINE = 43
-_GAP, _LEAST_LABEL, _EASY_LABEL = 0.8, 7, 14
+_GAP, _LEAST_LABEL, _EASY_LABEL, _LONGEST_PHRASE = 0.8, 7, 14, 14
 # With these lines, the file serves both in \input and as a document of its own.
 _OPENING = r"""% Compile this file, or \input it after \usepackage{array,booktabs,longtable}.
 \expandafter\ifx\csname @nodocument\endcsname\relax \def\bbopen{}\def\bbclose{}\else
@@ -36,8 +36,14 @@ class Column(NamedTuple):
     words: bool = False
 
     @property
+    def wraps(self) -> bool:
+        return self.words and max(map(_ems, self.cells), default=0) > _LONGEST_PHRASE
+
+    @property
     def width(self) -> float:
-        return max(map(_ems, [self.head, *self.cells])) + _GAP
+        """The least; a column that `wraps` takes what the line has to spare as well."""
+        cells = [] if self.wraps else self.cells
+        return max(*map(_ems, [self.head, *cells]), _LEAST_LABEL * self.wraps) + _GAP
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +121,10 @@ def _panels(table: PaperTable, line: float = _LINE["footnotesize"]) -> list[list
 
 def markdown(table: PaperTable) -> str:
     heads = [table.stub, *(f"{column.group} {column.head}".strip() for column in table.columns)]
-    lines = [[*map(for_markdown, heads)], ["---", *("---:" for _ in table.columns)]]
+    lines = [
+        [*map(for_markdown, heads)],
+        ["---", *("---" + ":" * (not column.words) for column in table.columns)],
+    ]
     for row in filter(None, table.rows()):
         cells = [*map(for_markdown, row)]
         lines.append(cells if row[1:] else [f"**{cells[0]}**", *[""] * len(table.columns)])
@@ -133,6 +142,7 @@ def _longtable(table: PaperTable) -> str:
     panels, label = _panels(table), max(map(_ems, [table.stub, *table.labels]))
     widths = [sum(map(_span_width, _spans(panel))) for panel in panels]
     roomy = max(widths) + min(label, _EASY_LABEL) <= _LINE["small"] and len(table.labels) <= 30
+    roomy &= not any(column.wraps for column in table.columns)
     size = "small" if roomy else "footnotesize"
     lines = [
         rf"\begingroup\{size}\setlength{{\tabcolsep}}{{{_GAP / 2}em}}",
@@ -144,7 +154,12 @@ def _longtable(table: PaperTable) -> str:
         stub = (
             rf">{{\raggedright\hangindent=1em\hspace{{0pt}}}}p{{\dimexpr\linewidth-{width:.2f}em}}"
         )
-        aligned = (stub if wrap else "l") + "".join("rl"[column.words] for column in panel)
+        spare = rf"+(\linewidth-{width + label:.2f}em)/{sum(one.wraps for one in panel)}"
+        aligned = stub if wrap else "l"
+        for column in panel:
+            length = rf"\dimexpr{column.width - _GAP:.2f}em{'' if wrap else spare}"
+            paragraph = rf">{{\raggedright\arraybackslash}}p{{{length}}}"
+            aligned += paragraph if column.wraps else "rl"[column.words]
         head = _latex_head(table.stub, panel)
         if not first:
             lines.append(r"\addtocounter{table}{-1}")
@@ -158,7 +173,7 @@ def _longtable(table: PaperTable) -> str:
                 lines.append(rf"\addlinespace{across}{{\emph{{{_breakable(row[0], 20)}}}}} \\*")
             elif row:
                 name = _breakable(row[0]) if wrap else for_latex(row[0])
-                lines.append(" & ".join([name, *map(_cell, row[1:])]) + r" \\")
+                lines.append(" & ".join([name, *map(_cell, row[1:], panel, strict=True)]) + r" \\")
             else:
                 lines.append(r"\midrule")
         lines.append(r"\end{longtable}")
@@ -180,8 +195,9 @@ def _latex_head(stub: str, panel: list[Column]) -> list[str]:
     return [r"\toprule", *[" & ".join(groups) + r" \\", rules] * bool(rules), heads, r"\midrule"]
 
 
-def _cell(text: str) -> str:
-    return for_latex(text).replace(r"\textless{}", "$<$")
+def _cell(text: str, column: Column) -> str:
+    escaped = _breakable(text) if column.wraps else for_latex(text)
+    return escaped.replace(r"\textless{}", "$<$").replace(r"\textgreater{}", "$>$")
 
 
 def _breakable(text: str, room: float = _LEAST_LABEL - 1.5) -> str:
@@ -217,8 +233,11 @@ def write_word(tables: list[PaperTable], path: Path) -> None:
 def _word_panel(document: Any, table: PaperTable, panel: list[Column]) -> None:
     grid, spans = document.add_table(0, 1 + len(panel)), _spans(panel)
     grid.autofit = False
+    label = max(map(_ems, [table.stub, *table.labels]))
+    spare = max(_WORD_LINE - sum(map(_span_width, spans)) - label, 0)
+    spare /= max(sum(column.wraps for column in panel), 1)
     widths = [
-        9 * (one.width + 0.6) * _span_width(span) / sum(c.width for c in span)
+        9 * (one.width + 0.6 + spare * one.wraps) * _span_width(span) / sum(c.width for c in span)
         for span in spans
         for one in span
     ]

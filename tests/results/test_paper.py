@@ -205,3 +205,18 @@ def test_ratios_follow_a_rows_unit(table):
         for one in (scaled.assign(c=table.c), scaled)
     )
     assert paper.rows()[1] == ["c (per 1,000)", *plain.rows()[1][1:]]
+
+
+@pytest.mark.parametrize("prefix", ["", "a_rather_long_name_of_the_covariate_"])
+def test_the_robustness_table_is_set_as_it_prints_and_fits_the_page(prefix, typeset, tmp_path):
+    cars = bb.datasets.load("mtcars").add_prefix(prefix)
+    table = bb.fit(cars, f"{prefix}mpg", engine="native").robustness()
+    assert table["turned_by"].str.len().max() > 60
+    for suffix in "tex", "docx":
+        bb.write_table(table, tmp_path / f"table.{suffix}")
+    assert typeset("table.tex") == 1
+    typeset("table.tex", 12)
+    heads = [cell.text for cell in docx.Document(tmp_path / "table.docx").tables[0].rows[0].cells]
+    assert heads == ["covariate", "verdict", "probability", "effect", "what turns it"]
+    assert "“Robust” means" in bb.format_table(table, "markdown")
+    assert "survives_theta" in bb.format_table(table, "csv")
