@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
+from scipy.special import expit
 
 import bmsbridge as bb
 from tests.glm.oracles import Oracle, fitted, frame, probabilities, table
@@ -46,6 +48,47 @@ def test_a_regression_corrects_the_models_that_are_not_integrated(case, monkeypa
         found, expected = fit.bma(theta).coefficients(), whole.bma(theta).coefficients()
         np.testing.assert_allclose(found["inclusion"], expected["inclusion"], atol=0.015)
         assert (abs(found["mean"] - expected["mean"]) < 0.1 * expected["sd"]).all()
+
+
+def cone(k):
+    """Each covariate predicts a pair of rows of its own, so that given the intercept the posterior
+    is a product of near half normals. Two more rows hold the intercept."""
+    x = np.vstack([np.eye(k), -np.eye(k), np.zeros((2, k))])
+    y = np.r_[np.ones(k), np.zeros(k), 1, 0]
+    return x, y, {"always": [f"x{column}" for column in range(1, k)]}
+
+
+def test_many_separated_covariates_match_quadrature():
+    x, y, always = cone(k := 40)
+    sd, intercept = np.sqrt(len(y) / 0.5), np.linspace(-10, 10, 401)[:, None]
+    slope = np.linspace(-8 * sd, 8 * sd, 4001)
+    pair = stats.norm.pdf(slope, scale=sd) * expit(slope + intercept) * expit(slope - intercept)
+    mass, empty = np.trapezoid(pair, slope), (expit(intercept) * expit(-intercept))[:, 0]
+    truth = [np.log(0.05 * (mass**j * empty ** (k + 1 - j)).sum()) for j in (k, k - 1)]
+    mean = np.average(np.trapezoid(pair * slope, slope) / mass, weights=mass**k * empty)
+
+    fit = fitted("binomial", x, y, **always)
+    np.testing.assert_allclose(fit.models()["log_marginal_likelihood"], truth, atol=0.1)
+    np.testing.assert_allclose(fit.best().coefficients()["mean"], mean, rtol=0.06)
+    assert not fit.bma().caveats()
+
+
+def test_integrals_that_stay_inaccurate_withhold_the_verdict(monkeypatch):
+    monkeypatch.setattr("bmsbridge.families.glm.bridging._ROUNDS", (8, 16))
+    x, y, always = cone(40)
+    cma = fitted("binomial", x, y, **always).cma()
+    assert "standard error of up to" in cma.caveats()[0]
+    assert cma.verdicts()["verdict"]["x0"] == "no verdict"
+
+
+def test_models_fitted_after_the_search_agree_with_it():
+    family, x, y, _ = table("separated", k=9)
+    whole, capped = (fitted(family, x, y, max_size=most).search.family for most in (9, 7))
+    models = whole.catalogue.fits.take(whole.catalogue.fits.size == 8)
+    later, rough = capped.fit(models.included), whole.scales.laplace(models.included, 1)
+    errors = later.log_bayes_factor, rough.log_marginal + whole.scales.shift
+    left, before = np.abs(errors - models.log_bayes_factor).mean(axis=1)
+    assert left < 0.15 < before / 2
 
 
 def test_reference_values_for_pima():

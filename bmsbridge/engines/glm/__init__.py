@@ -16,6 +16,7 @@ lazy from bmsbridge.engines.glm import sampled
 
 _NO_MORE_THAN_A_SAMPLE = 2**16  # a sampled search fits nearly this many models too
 _QUICK_WORK = 2**30  # models times rows: about 20 s on one core
+_MOST_ERROR = 0.02  # that integrating the models may leave in an inclusion probability
 
 
 def search(family: Glm, request: Request) -> tuple[Glm, Evidence]:
@@ -64,5 +65,12 @@ def stand_in(family: Glm, leaders: Leaders) -> StandIn:
 def _examined(family: Glm, known: Catalogue, evidence: Evidence) -> tuple[Glm, Evidence]:
     likeliest = known.fits.included[[np.argmax(known.fits.log_weight)]]
     found = residuals.examine(family.scales.regressions, family.space.columns_of(likeliest)[0])
-    link = replace(family.link, effects=found.effects)
-    return replace(family, link=link, catalogue=known), replace(evidence, caveats=found.caveats)
+    link, caveats = replace(family.link, effects=found.effects), found.caveats
+    if known.error > _MOST_ERROR:
+        caveats += (
+            "The models' marginal likelihoods could not be integrated accurately: an inclusion "
+            f"probability has a standard error of up to {known.error:.2g}, so there is no verdict. "
+            "The data say too little for so many coefficients. Fit again with fewer covariates, "
+            "a lower max_size, or a smaller g.",
+        )
+    return replace(family, link=link, catalogue=known), replace(evidence, caveats=caveats)

@@ -12,6 +12,7 @@ from bmsbridge.arrays import Flags, Floats
 from bmsbridge.evidence.models import ModelFits
 from bmsbridge.families.gaussian.g import CONSTANT, GPrior
 from bmsbridge.families.gaussian.problem import Problem, fit_models
+from bmsbridge.families.glm.packing import packed_entries
 from bmsbridge.families.glm.weighing import Scales
 
 # So many rows fix the error variance, and so large a g shrinks nothing.
@@ -48,8 +49,7 @@ class Quadratic:
         own = regressions.prior.precision[:columns, :columns]
         held = regressions if model.all() else replace(regressions, precision=own + holding)
         peak = held.fit(np.ones((1, columns), dtype=bool), covariances=True, modes=True)
-        covariance, lower = np.zeros((columns, columns)), np.tril_indices(columns)
-        covariance[lower] = covariance.T[lower] = peak.packed[: len(lower[0])]
+        covariance = peak.packed[packed_entries(np.zeros(1, np.int64), columns)[0]]
         precision, factor = np.linalg.inv(covariance), np.zeros((columns + 1, columns + 1))
         factor[:-1, :-1] = root = np.linalg.cholesky(precision - holding, upper=True)
         response = np.linalg.solve(root.T, precision @ peak.mean[0, :columns])

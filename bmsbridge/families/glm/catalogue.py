@@ -1,6 +1,6 @@
 """The models that a search fitted. Results read them from here, and so need no rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated
 
@@ -27,6 +27,8 @@ class Catalogue:
     # Lower triangles, of each kept model's own columns and then its intercept.
     packed: Annotated[Floats, Axes("packed")]
     skewness: Annotated[Floats, Axes("kept p")]
+    # What integrating them leaves in an inclusion probability. The search judges it.
+    error: float = field(default=0.0, metadata={"saved": False})
 
     def find(self, included: Flags) -> Integers:
         """Each model's row in `fits`, or −1."""

@@ -9,7 +9,8 @@ from bmsbridge.design.build import Regression
 from bmsbridge.families.gaussian.deletion import LEAST_LEFT, MOST_SHIFT
 from bmsbridge.families.glm.family import Glm
 from bmsbridge.families.glm.likelihood import BINOMIAL, DISPERSION, INTERCEPT, POISSON
-from bmsbridge.families.glm.regressions import log_rising, null_model
+from bmsbridge.families.glm.packing import packed_entries, packed_starts
+from bmsbridge.families.glm.regressions import log_rising, null_model, parameters_of
 from bmsbridge.families.shortcuts import Deletions, Shortcuts
 
 _MOST_LEVERAGE = 0.5
@@ -34,7 +35,7 @@ def _by_laplace(family: Glm, included: Flags) -> tuple[Floats, Floats]:
     logs = family.scales.log_prior_weights(included)
     means, possible = np.zeros((len(logs), family.space.n_columns)), np.isfinite(logs)
     rough = family.scales.laplace(included[possible], 1)
-    logs[possible] += rough.height + rough.width
+    logs[possible] += rough.log_marginal
     means[possible] = rough.mean[:, : means.shape[1]]
     return logs, means
 
@@ -45,6 +46,7 @@ def _deletions(family: Glm, _: Regression, included: Flags) -> Deletions:
     own, g, precision = regressions.outcomes, family.g.value, regressions.precision
     assert precision is not None
     fits = regressions.fit(present, covariances=True)
+    starts = packed_starts(parameters_of(present, regressions.shared))
     x, null = np.pad(regressions.x, [(0, 0), (0, 1)], constant_values=1.0), null_model(own)[0]
     null = null / (1 - null / null.sum()).clip(LEAST_LEFT) / g
 
@@ -53,9 +55,8 @@ def _deletions(family: Glm, _: Regression, included: Flags) -> Deletions:
         changes, doubts = np.empty((2, len(included), len(y)))
         for model, mean in enumerate(fits.mean):
             columns = np.flatnonzero(present[model])
-            z, steps = x[part][:, np.append(columns, -1)], np.arange(len(columns) + 1)
-            high, low = np.maximum.outer(steps, steps), np.minimum.outer(steps, steps)
-            covariance = fits.packed[fits.starts[model] + high * (high + 1) // 2 + low]
+            z = x[part][:, np.append(columns, -1)]
+            covariance = fits.packed[packed_entries(starts[model], len(columns) + 1)]
             variance, z = np.vecdot(z @ covariance, z), z[:, :-1]
             slope, log_alpha = z @ mean[columns], mean[DISPERSION]
             height, score, weight = _row_terms(

@@ -16,9 +16,10 @@ from bmsbridge.families.family import Averages, Distribution, Draws, Words
 from bmsbridge.families.gaussian.family import Gaussian
 from bmsbridge.families.gaussian.space import GaussianSpace
 from bmsbridge.families.glm.catalogue import Catalogue
+from bmsbridge.families.glm.correction import Correction
 from bmsbridge.families.glm.likelihood import NEGATIVE_BINOMIAL
+from bmsbridge.families.glm.packing import packed_starts, with_intercept
 from bmsbridge.families.glm.posterior import GlmPosterior
-from bmsbridge.families.glm.regressions import packed_starts
 from bmsbridge.families.glm.targets import Link, Targets
 from bmsbridge.families.glm.weighing import CRITERIA, Scales, Weighing
 from bmsbridge.shapes import Within
@@ -84,8 +85,16 @@ class Glm:
         if known is not None:
             fits.put(rows >= 0, known.fits.take(rows[rows >= 0]))
         if (new := (rows < 0) & np.isfinite(fits.log_prior_weight)).any():
-            fits.put(new, self.scales.catalogue(included[new]).fits)
+            if known is None or len(included) == 1:
+                fits.put(new, self.scales.catalogue(included[new]).fits)
+            else:
+                fits.put(new, self.scales.corrected(included[new], self._correction))
         return fits
+
+    @cached_property
+    def _correction(self) -> Correction | None:
+        assert self.catalogue is not None
+        return self.scales.correction(self.catalogue)
 
     def posterior(self, models: WeightedModels, n_jobs: int = 1) -> GlmPosterior:
         known, included = self.catalogue, models.fits.included
@@ -208,5 +217,5 @@ class Glm:
         require(len(kept) and 0 <= kept.min() <= kept.max() < len(fits), "the list of models")
         require(sorted(known.ranking) == list(range(space.n_terms)), "the list of models")
         require((fits.nuisance.shape[1], fits.state.shape[1]) == (2, 5), "the list of models")
-        present = np.pad(space.columns_of(fits.included[kept]), [(0, 0), (0, 1)], constant_values=1)
+        present = with_intercept(space.columns_of(fits.included[kept]))
         require(packed_starts(present)[-1] == len(known.packed), "the covariances")

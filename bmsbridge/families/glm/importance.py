@@ -6,30 +6,22 @@ is exact for a normal posterior, and its error grows only with the departure fro
 """
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, normalised
-from bmsbridge.families.glm.laplace import log_posteriors
+from bmsbridge.families.glm.bridging import Integrals, bridged, skewness_of
 from bmsbridge.families.glm.regressions import Regressions
 
 _FIRST_DRAWS, _MOST_DRAWS = 128, 2**15
 # A few draws that all miss the bulk agree with each other, the more so in many dimensions.
 _LOOSEST = 0.6
+# Chains do better where, after so many draws, each counts for less than this share of one.
+_TRIAL_DRAWS, _LEAST_EFFICIENCY = 2048, 0.01
+_LOOSER_FOR_CHAINS = 2  # their draws are dear, and their errors are not understated
 _PRECISE = 0.5  # an error times the dimension, below which the draws' moments can propose more
 # A variational fit: its steps, the steepest slope that counts, and what it misses of the variance.
 _STEPS, _STEEPEST, _WIDENING = (0.8, 0.8, 0.6, 0.5, 0.3, 0.2), 30.0, 1.2
-
-
-class Integrals(NamedTuple):
-    """A row a model, with its own parameters alone."""
-
-    log_mass: Floats  # on the scale of a Laplace fit's height plus its log volume
-    error: Floats  # the standard error of that
-    mean: Floats
-    covariance: Floats
-    skewness: Floats
 
 
 @functools.lru_cache(maxsize=64)
@@ -56,9 +48,8 @@ def _once(
     standard, log_volumes, normal, whitening = _standard_draws(dimension, draws)
     # Signs of its own give each model independent errors, which cancel in an average.
     root = np.linalg.cholesky(covariance) * rng.choice([-1.0, 1.0], (len(mean), 1, dimension))
-    points, logs = mean[:, None] + standard @ root.mT, np.empty((len(mean), draws))
-    log_posteriors(regressions.solver(), present, points, logs, False)
-    logs = np.where(logs > -np.inf, logs + log_volumes, -np.inf)
+    points = mean[:, None] + standard @ root.mT
+    logs = regressions.log_posteriors(present, points) + log_volumes
     weights = normalised(logs)
     log_mass = logs.max(axis=1) - np.log(weights.max(axis=1))
     log_mass += np.log(np.abs(np.diagonal(root, axis1=1, axis2=2))).sum(axis=1)
@@ -71,10 +62,9 @@ def _once(
     doubt = np.square(dimension * np.square(weights).sum(axis=1))[:, None, None]
     second = (whitening @ second @ whitening.T + doubt * np.eye(dimension)) / (1 + doubt)
     covariance, mean = root @ second @ root.mT, mean + np.matvec(root, centre)
-    points -= mean[:, None]
-    squares = points * points
-    skewness = np.vecmat(weights, squares * points) / (np.vecmat(weights, squares) + 1e-300) ** 1.5
-    return Integrals(log_mass, error, mean, covariance, np.nan_to_num(skewness))
+    return Integrals(
+        log_mass, error, mean, covariance, skewness_of(points - mean[:, None], weights)
+    )
 
 
 def _recentred(
@@ -89,11 +79,10 @@ def _recentred(
     dimension = mean.shape[1]
     half = np.linalg.qr(rng.normal(size=(4 * dimension + 16, dimension))).Q
     standard = np.vstack([half, -half]) * len(half) ** 0.5
-    root, logs = np.linalg.cholesky(covariance), np.empty((len(mean), len(standard)))
+    root = np.linalg.cholesky(covariance)
     for step in _STEPS:
         turned = standard @ np.linalg.qr(rng.normal(size=(dimension, dimension))).Q
-        slopes = mean[:, None] + turned @ root.mT
-        log_posteriors(regressions.solver(), present, slopes, logs, True)
+        logs, slopes = regressions.slopes(present, mean[:, None] + turned @ root.mT)
         slopes = np.where(np.isfinite(logs[..., None]), slopes @ root, -turned)
         slopes /= np.maximum(np.abs(slopes).max(axis=2, keepdims=True) / _STEEPEST, 1)
         curvature = -(turned.T @ slopes) / len(turned)
@@ -110,14 +99,15 @@ def integrate(
     """For models with equally many parameters, until each error is within its ``tolerance``.
 
     Each further round has four times the draws. They lie around the moments that the last round
-    found, once those are precise.
+    found, once those are precise. Models for which that would take too long are `bridged`.
     """
     rng = np.random.default_rng([len(mean), *np.flatnonzero(present[0]).tolist()])
     dimension, mean, covariance = mean.shape[1], mean.copy(), covariance.copy()
     draws, first = max(_FIRST_DRAWS, 4 * dimension), True
     found = _once(regressions, present, mean, covariance, draws, rng)
-    tolerance = np.minimum(tolerance, _LOOSEST / dimension**0.5)
-    while draws < _MOST_DRAWS and (again := found.error > tolerance).any():
+    wanted = np.minimum(tolerance, _LOOSEST / dimension**0.5)
+    again = found.error > wanted
+    while draws < _MOST_DRAWS and again.any():
         precise = found.error * dimension < _PRECISE
         mean[precise], covariance[precise] = found.mean[precise], found.covariance[precise]
         if first and (far := again & ~precise).any():
@@ -125,7 +115,12 @@ def integrate(
             mean[far], covariance[far] = _recentred(regressions, *start, rng)
         draws, first, rows = 4 * draws, False, np.flatnonzero(again)
         for some in np.array_split(rows, min(len(rows), 1 + len(rows) * draws // _MOST_DRAWS)):
-            better = _once(regressions, present[some], mean[some], covariance[some], draws, rng)
-            for whole, part in zip(found, better, strict=True):
-                whole[some] = part
+            start = present[some], mean[some], covariance[some]
+            found.put(some, _once(regressions, *start, draws, rng))
+        again &= found.error > wanted
+        if draws >= _TRIAL_DRAWS:
+            again &= found.error**2 * draws * _LEAST_EFFICIENCY < 1
+    if (hard := found.error > _LOOSER_FOR_CHAINS * wanted).any():
+        start = present[hard], mean[hard], covariance[hard]
+        found.put(hard, bridged(regressions, *start, _LOOSER_FOR_CHAINS * tolerance[hard], rng))
     return found

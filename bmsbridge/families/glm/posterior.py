@@ -13,7 +13,7 @@ from bmsbridge.families.glm.catalogue import Catalogue
 from bmsbridge.families.glm.distributions import Counts, Curves, Predictor
 from bmsbridge.families.glm.joint import Batch, Joint
 from bmsbridge.families.glm.likelihood import BINOMIAL, POISSON
-from bmsbridge.families.glm.regressions import packed_starts
+from bmsbridge.families.glm.packing import by_count, packed_entries, packed_starts, with_intercept
 from bmsbridge.families.glm.skewed import Skewed, lean_of
 from bmsbridge.families.glm.targets import Link, Targets
 from bmsbridge.models.space import ModelSpace
@@ -37,18 +37,13 @@ class GlmPosterior:
 
     @cached_property
     def _batches(self) -> list[Batch]:
-        catalogue, batches = self._catalogue, []
-        present = self._space.columns_of(catalogue.fits.included[catalogue.kept])
-        present = np.pad(present, [(0, 0), (0, 1)], constant_values=True)
-        starts, present = packed_starts(present)[self._kept], present[self._kept]
-        counts = present.sum(axis=1)
-        for count in np.unique(counts):
-            places, steps = np.flatnonzero(counts == count), np.arange(count)
-            row, column = np.maximum.outer(steps, steps), np.minimum.outer(steps, steps)
-            entries = starts[places, None, None] + row * (row + 1) // 2 + column
-            columns = np.nonzero(present[places])[1].reshape(-1, count)
-            batches.append(Batch(places, columns, catalogue.packed[entries]))
-        return batches
+        known = self._catalogue
+        present = with_intercept(self._space.columns_of(known.fits.included[known.kept]))
+        starts = packed_starts(present)[self._kept]
+        return [
+            Batch(places, columns, known.packed[packed_entries(starts[places], columns.shape[1])])
+            for places, columns in by_count(present[self._kept])
+        ]
 
     @cached_property
     def joint(self) -> Joint:

@@ -21,6 +21,7 @@ from bmsbridge.families.glm.likelihood import (
     Data,
     Work,
 )
+from bmsbridge.families.glm.packing import packed_starts
 from bmsbridge.lanes import WIDTH, aligned
 from bmsbridge.progress import progress_bar
 from bmsbridge.threads import in_parts
@@ -57,8 +58,15 @@ class Fits(NamedTuple):
     mean: Floats
     variance: Floats
     # The lower triangles of the covariances of each model's own parameters, if asked for.
-    packed: Floats
-    starts: Integers
+    packed: Floats = np.zeros(0)
+
+    @property
+    def log_marginal(self) -> Floats:
+        return self.height + self.width
+
+    def take(self, rows: Integers | slice) -> Fits:
+        """Without the covariances."""
+        return Fits(self.height[rows], self.width[rows], self.mean[rows], self.variance[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +182,18 @@ class Regressions:
                 advance(len(own))
 
             in_parts(run, models, n_jobs, WIDTH * min(max(models // _PARTS // WIDTH, 2), 128))
-        return Fits(results[0], results[1], moments[0], moments[1], packed, starts)
+        return Fits(results[0], results[1], moments[0], moments[1], packed)
+
+    def log_posteriors(self, present: Flags, points: Floats, derive: bool = False) -> Floats:
+        """At (models, draws) points of each model's own parameters. ``derive`` overwrites them."""
+        logs = np.empty(points.shape[:2])
+        laplace.log_posteriors(self.solver(), present, points, logs, derive)
+        return np.where(logs > -np.inf, logs, -np.inf)
+
+    def slopes(self, present: Flags, points: Floats) -> tuple[Floats, Floats]:
+        """`log_posteriors`, and their gradients."""
+        slopes = points.copy()
+        return self.log_posteriors(present, slopes, derive=True), slopes
 
     @property
     def row_work(self) -> float:
@@ -191,11 +210,6 @@ class Regressions:
 def parameters_of(present: Flags, shared: Flags) -> Flags:
     """(models, p + 3)"""
     return np.hstack([present, np.broadcast_to(shared, (len(present), 3))])
-
-
-def packed_starts(parameters: Flags) -> Integers:
-    counts = parameters.sum(axis=1)
-    return np.append(0, np.cumsum(counts * (counts + 1) // 2))
 
 
 def null_model(outcomes: Outcomes) -> tuple[Floats, float]:

@@ -16,6 +16,7 @@ from bmsbridge.families.gaussian.g import CONSTANT, GPrior, resolve_g
 from bmsbridge.families.gaussian.least_squares import least_squares
 from bmsbridge.families.glm import refinement
 from bmsbridge.families.glm.catalogue import MOST_KEPT, Catalogue
+from bmsbridge.families.glm.correction import Correction
 from bmsbridge.families.glm.likelihood import (
     BINOMIAL,
     DISPERSION,
@@ -23,11 +24,14 @@ from bmsbridge.families.glm.likelihood import (
     INTERCEPT,
     POISSON,
 )
-from bmsbridge.families.glm.regressions import Fits, Outcomes, Regressions, packed_starts
+from bmsbridge.families.glm.packing import leading_triangles, packed_starts
+from bmsbridge.families.glm.refinement import Refined
+from bmsbridge.families.glm.regressions import Fits, Outcomes, Regressions, parameters_of
 from bmsbridge.families.glm.skewed import Skewed
 from bmsbridge.shapes import Within
 
 CRITERIA = {"bic": "BIC", "aicc": "AICc"}
+_ANCHORS = 256  # known models, from which further ones are corrected
 _MOST_INFLATION = 1e11  # of a variance by collinearity; cross-products keep five digits there
 _SEPARATED = 1e5  # a variance this many times the null model's means that there is no maximum
 
@@ -126,7 +130,7 @@ class Scales:
     def at_modes(self, included: Flags, n_jobs: int = 1) -> ModelFits:
         """Laplace's approximation alone, and without the constant `shift`."""
         fits, none = self.laplace(included, n_jobs, modes=True), np.zeros((len(included), 0))
-        weights = fits.height + fits.width, self.log_prior_weights(included)
+        weights = fits.log_marginal, self.log_prior_weights(included)
         moments = fits.mean[:, :INTERCEPT], fits.variance[:, :INTERCEPT]
         return ModelFits(included, *weights, *moments, none, none)
 
@@ -178,37 +182,57 @@ class Scales:
 
         ``matter`` is for a sample, whose own weights do not show how much each model can matter.
         """
-        space, regressions = self.linear.space, self.regressions
         log_prior = self.log_prior_weights(included)
         if not (possible := np.isfinite(log_prior)).all():
             included, log_prior = included[possible], log_prior[possible]
-        fits, present = (
-            self.laplace(included, n_jobs, progress=progress),
-            space.columns_of(included),
-        )
-        rough, size = fits.height + fits.width, np.einsum("mt->m", included, dtype=np.int64)
+        fits = self.laplace(included, n_jobs, progress=progress)
+        present = self.linear.space.columns_of(included)
+        size = np.einsum("mt->m", included, dtype=np.int64)
         if matter is None:
-            matter = refinement.importance_of(rough + log_prior, size)
+            matter = refinement.importance_of(fits.log_marginal + log_prior, size)
         refined = None
         if self.g.value:
-            refined = refinement.refine(regressions, present, fits, matter, n_jobs)
-        ranking = np.argsort(-np.einsum("m,mt->t", matter, included), kind="stable")
-        log_marginal, mean, variance = fits.height + fits.width, fits.mean, fits.variance
+            refined = refinement.refine(self.regressions, present, fits, matter, n_jobs)
+        return Catalogue(
+            self._recorded(included, log_prior, fits),
+            np.argsort(-np.einsum("m,mt->t", matter, included), kind="stable"),
+            *self._kept(present, fits, _sample(matter, size), refined, n_jobs),
+            error=refined.error if refined else 0.0,
+        )
+
+    def correction(self, known: Catalogue) -> Correction | None:
+        """What makes further Laplace fits agree with those that are ``known``."""
+        if not self.g.value:
+            return None
+        order = known.kept[np.argsort(known.fits.size[known.kept], kind="stable")]
+        models = known.fits.take(order[:: 1 + len(order) // _ANCHORS])
+        mean = np.hstack([models.mean, models.nuisance[:, :1], models.state[:, :2]])
+        variance = np.pad(models.variance, [(0, 0), (0, 3)])
+        exact = Fits(models.log_bayes_factor - self.shift, np.zeros(len(models)), mean, variance)
+        present = self.linear.space.columns_of(models.included)
+        return Correction(present, self.laplace(models.included, 1), exact)
+
+    def corrected(self, included: Flags, correction: Correction | None) -> ModelFits:
+        """For models that have a positive prior. None of them is integrated."""
+        fits = self.laplace(included, 1)
+        if correction:
+            correction.apply(self.linear.space.columns_of(included), fits)
+        return self._recorded(included, self.log_prior_weights(included), fits)
+
+    def _recorded(self, included: Flags, log_prior: Floats, fits: Fits) -> ModelFits:
+        mean, variance, share = fits.mean, fits.variance, np.zeros(len(included))
         share_odds = mean[:, GROUP_VARIANCE] - self._log_row_variance(mean[:, DISPERSION])
-        share = np.zeros(len(mean))
-        if regressions.shared[GROUP_VARIANCE]:
+        if self.regressions.shared[GROUP_VARIANCE]:
             share = Skewed.of(share_odds, variance[:, GROUP_VARIANCE], share).mean_expit()
-        models = ModelFits(
+        return ModelFits(
             included,
-            log_marginal + self.shift,
+            fits.log_marginal + self.shift,
             log_prior,
             mean[:, :INTERCEPT],
             variance[:, :INTERCEPT],
             np.column_stack([mean[:, INTERCEPT], share]),
             np.column_stack([mean[:, DISPERSION:], variance[:, DISPERSION:], share_odds]),
         )
-        kept = self._kept(present, variance[:, INTERCEPT], _sample(matter, size), refined, n_jobs)
-        return Catalogue(models, ranking, *kept)
 
     def _log_row_variance(self, log_alpha: Floats) -> Floats | float:
         """A row's own variance on the link scale, as in Nakagawa et al. (2017)."""
@@ -219,34 +243,24 @@ class Scales:
         return np.log(np.log1p(1 / own.y.mean() + alpha))
 
     def _kept(
-        self,
-        present: Flags,
-        corrected: Floats,
-        kept: Integers,
-        refined: refinement.Refined | None,
-        n_jobs: int,
+        self, present: Flags, corrected: Fits, kept: Integers, refined: Refined | None, n_jobs: int
     ) -> tuple[Integers, Floats, Floats]:
         """The kept models, with their covariances and skewness.
 
         Laplace's covariances grow as the ``corrected`` variance of each model's intercept did.
         """
-        columns = present.shape[1]
         rest = kept if refined is None else np.setdiff1d(kept, refined.models)
         fits = self.regressions.fit(present[rest], n_jobs, covariances=True, modes=True)
-        packed, starts, skewness = fits.packed, fits.starts, np.zeros((len(rest), columns))
-        packed *= np.repeat(corrected[rest] / fits.variance[:, INTERCEPT], np.diff(starts))
+        shared, skewness = self.regressions.shared, np.zeros(present[rest].shape)
+        growth = corrected.variance[rest, INTERCEPT] / fits.variance[:, INTERCEPT]
+        packed = fits.packed
+        packed *= np.repeat(growth, np.diff(packed_starts(parameters_of(present[rest], shared))))
         if refined is not None:
             own, counts = refined.skewness[:, :INTERCEPT], present[refined.models].sum(axis=0)
             skewness = np.vstack([present[rest] * own.sum(axis=0) / counts.clip(1), own])
-            starts = np.append(starts[:-1], starts[-1] + refined.fits.starts)
             packed, kept = np.append(packed, refined.fits.packed), np.append(rest, refined.models)
-        # The triangle of the columns and the intercept comes first in each model's.
-        ends = packed_starts(np.pad(present[kept], [(0, 0), (0, 1)], constant_values=True))
-        return (
-            kept,
-            packed[np.arange(ends[-1]) + np.repeat((starts - ends)[:-1], np.diff(ends))],
-            skewness,
-        )
+        parameters = parameters_of(present[kept], shared)
+        return kept, leading_triangles(packed, parameters, parameters[:, :DISPERSION]), skewness
 
 
 def _sample(matter: Floats, size: Integers) -> Integers:
