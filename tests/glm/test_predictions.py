@@ -146,7 +146,7 @@ def test_light_models_borrow_a_covariance(monkeypatch):
     family, x, y, _ = table("dispersed", k=10)
     new, whole = frame(x, y).head(ROWS), fitted(family, x, y).bma()
     with monkeypatch.context() as patch:
-        patch.setattr("bmsbridge.families.glm.distributions._MOST_UNMERGED", 2**10)
+        patch.setattr("bmsbridge.families.glm.counts._MOST_UNMERGED", 2**10)
         above, scores = whole.exceedance(new, 3), whole.log_score(new)
     monkeypatch.setattr("bmsbridge.families.glm.weighing.MOST_KEPT", 64)
     thinned = fitted(family, x, y).bma()

@@ -15,6 +15,7 @@ from bmsbridge.evidence.quantities import Quantities
 from bmsbridge.families.family import Averages, Distribution, Draws, Words
 from bmsbridge.families.gaussian.family import Gaussian
 from bmsbridge.families.gaussian.space import GaussianSpace
+from bmsbridge.families.glm import differences, draws
 from bmsbridge.families.glm.catalogue import Catalogue
 from bmsbridge.families.glm.correction import Correction
 from bmsbridge.families.glm.likelihood import NEGATIVE_BINOMIAL
@@ -97,16 +98,17 @@ class Glm:
         return self.scales.correction(self.catalogue)
 
     def posterior(self, models: WeightedModels, n_jobs: int = 1) -> GlmPosterior:
-        known, included = self.catalogue, models.fits.included
-        alone = len(included) == 1 and self.training is not None
+        return GlmPosterior(self.link, self.space, self._knowing(models.fits.included), models)
+
+    def _knowing(self, included: Flags) -> Catalogue:
+        """With stand-ins for these models. A single one gets its own covariance, given the rows."""
+        known, alone = self.catalogue, len(included) == 1 and not self.lacks_rows
         if known is None or (alone and known.find(included)[0] not in known.kept):
-            known = self.scales.catalogue(included)
-        return GlmPosterior(self.link, self.space, known, models)
+            return self.scales.catalogue(included)
+        return known
 
     def model_means(self, models: ModelFits, rows: Rows) -> Floats:
-        zeros = np.zeros(len(models), np.int64)
-        listed = WeightedModels(models, np.ones(len(models)), zeros, 1, zeros, 1)
-        return np.hstack([*self.posterior(listed).moments(rows, "mean")]).T
+        return np.hstack([*self.posterior(_alike(models)).moments(rows, "mean")]).T
 
     def mean_response(
         self, over: Averages, rows: Rows, kind: str = "mean", power: int = 1
@@ -122,16 +124,16 @@ class Glm:
 
     def differences(self, over: Averages, rows: Rows, kind: str) -> Distribution:
         posterior = cast(GlmPosterior, over.posterior)
-        predictor = posterior.predictor(self.link.targets(rows))
         if kind == "link":
-            return posterior.joint.link_differences(rows, predictor)
-        return posterior.joint.mean_differences(rows, predictor, over.ceilings)
+            return differences.on_link(posterior, rows)
+        return differences.of_means(posterior, rows, over.ceilings)
 
     def draw(self, over: Averages, count: int, rows: Rows, rng: np.random.Generator) -> Draws:
         weights = over.models.share * over.middle[over.models.stratum]
         which = rng.choice(len(weights), count, p=weights / weights.sum())
-        drawn = cast(GlmPosterior, over.posterior).of(which)
-        return drawn.joint.draw(rows, drawn.predictor(self.link.targets(rows)), rng)
+        known = self._knowing(over.models.fits.included)
+        drawn = GlmPosterior(self.link, self.space, known, _alike(over.models.fits.take(which)))
+        return draws.draw(drawn, rows, rng)
 
     def linear_function(self, over: Averages, targets: Targets) -> Quantities:
         means = np.concatenate([over.table.mean, over.table.nuisance[..., :1]], axis=-1)
@@ -219,3 +221,8 @@ class Glm:
         require((fits.nuisance.shape[1], fits.state.shape[1]) == (2, 5), "the list of models")
         present = with_intercept(space.columns_of(fits.included[kept]))
         require(packed_starts(present)[-1] == len(known.packed), "the covariances")
+
+
+def _alike(models: ModelFits) -> WeightedModels:
+    zeros = np.zeros(len(models), np.int64)
+    return WeightedModels(models, np.ones(len(models)), zeros, 1, zeros, 1)

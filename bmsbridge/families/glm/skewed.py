@@ -4,29 +4,31 @@ It is half of one normal curve below its mode, and half of another above. So it 
 from a normal to the half normal that separation gives.
 """
 
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.special import ndtr, ndtri
+lazy from scipy.special import ndtri
 
 from bmsbridge.arrays import Flags, Floats
-from bmsbridge.jit import kernel
-from bmsbridge.lanes import WIDTH, lanes_of, zeros
+from bmsbridge.jit import inner_kernel, kernel
+from bmsbridge.lanes import WIDTH, Lanes, lanes_of, zeros
 
-_HALF_MEAN, _REACH = math.sqrt(2 / math.pi), 5.5
+_HALF_MEAN, _REACH, _FARTHEST = math.sqrt(2 / math.pi), 5.5, 36.0
 _LEANS = np.linspace(-0.95, 0.95, 191)
 _SKEWNESSES = (
     2 * _HALF_MEAN * _LEANS * (1 + (16 / math.pi - 5) * _LEANS**2)
     / (1 + (3 - 8 / math.pi) * _LEANS**2) ** 1.5
 )  # fmt: skip
-# For a mean over each half: distances from the mode in that half's SDs, and their weights.
-_PANEL = np.array(np.polynomial.legendre.leggauss(WIDTH // 2)) / 2 + [[0.5], [0.0]]
-_LANES = np.array(
-    [np.tile(_PANEL[0], 2), np.tile(_PANEL[1], 2), np.repeat([-1.0, 1.0], WIDTH // 2)]
+# Scales, in units of what a function takes to bend, up to which each rule for its mean serves.
+NARROW, _WIDEST = 0.5, 128
+# A normal tail beyond z, over exp(−z²/2), as a polynomial in 8/(4 + z) − 1: to eleven digits.
+_SCORES = 8 / (1 + np.linspace(-0.8, 1, 200)) - 4
+_MILLS = np.polyfit(
+    8 / (4 + _SCORES) - 1, [math.erfc(z / 2**0.5) / 2 * math.exp(z * z / 2) for z in _SCORES], 16
 )
-_DISTANCES = _REACH * _PANEL[0]
-_WEIGHTS = (_DENSITIES := _PANEL[1] * np.exp(-(_DISTANCES**2) / 2)) / _DENSITIES.sum()
 
 
 def lean_of(skewness: Floats) -> Floats:
@@ -56,9 +58,8 @@ class Skewed(NamedTuple):
         return 1 + np.where(x < self.mode, -self.lean, self.lean)
 
     def cdf(self, x: Floats) -> Floats:
-        half = self.half_at(x)
-        tail = half * ndtr(-np.abs(x - self.mode) / (half * self.scale))
-        return np.where(x < self.mode, tail, 1 - tail)
+        """The distribution function and the density, on a new first axis."""
+        return _in_lanes(_cdf, [*self, x])[:2]
 
     def log_density(self, x: Floats) -> Floats:
         distance = (x - self.mode) / (self.half_at(x) * self.scale)
@@ -70,43 +71,91 @@ class Skewed(NamedTuple):
         distance = ndtri(np.where(below, probability, 1 - probability) / half)
         return self.mode + np.where(below, 1, -1) * distance * half * self.scale
 
-    def nodes(self) -> list[tuple[Floats, Floats]]:
-        """Points and weights, for the mean of a function that is smooth on this scale."""
+    def nodes(self, width: float) -> list[tuple[Floats, Floats]]:
+        """Points and weights for the mean of a function that bends over scale/``width`` or more."""
         return [
             (self.mode + side * distance * half * self.scale, weight * half / 2)
             for side, half in ((-1, 1 - self.lean), (1, 1 + self.lean))
-            for distance, weight in zip(_DISTANCES, _WEIGHTS, strict=True)
+            for distance, weight in _half_rule(width).T
         ]
 
     def mean_exp(self, power: int = 1) -> Floats:
-        total = 0.0
-        for side in -1, 1:
-            sd = power * self.scale * (1 + side * self.lean)
-            with np.errstate(over="ignore"):
-                log_half = power * self.mode + sd**2 / 2 + np.log(ndtr(side * sd) + 1e-300)
-                total += (1 + side * self.lean) * np.exp(log_half.clip(max=600))
-        return np.asarray(total)
+        return _in_lanes(_mean_exp, [*self], float(power))[0]
 
-    def mean_expit(self, power: int = 1) -> Floats:
-        fields = [np.array(field, order="C").ravel() for field in np.broadcast_arrays(*self)]
-        _mean_expit(*fields, power, _LANES)
-        return fields[0].reshape(np.broadcast(*self).shape)
+    def mean_expit(self, power: int = 1, width: float = NARROW) -> Floats:
+        means = _in_lanes(_mean_expit, [*self], power, _half_rule(width))[0]
+        if width < _WIDEST and (wide := self.scale > width).any():
+            means[wide] = self.take(wide).mean_expit(power, 2 * width)
+        return means
+
+
+@functools.cache
+def _half_rule(width: float) -> Floats:
+    """Distances and their weights, for a mean over the half normal."""
+    panels, (places, weights) = math.ceil(width), np.polynomial.legendre.leggauss(8)
+    if width <= NARROW:
+        panels = 8
+    distances = (np.arange(panels)[:, None] + (places + 1) / 2).ravel() * _REACH / panels
+    weights = np.tile(weights, panels) * np.exp(-(distances**2) / 2)
+    if width <= NARROW:  # Gauss's rule of three points, by Golub and Welsch's method
+        basis = np.linalg.qr(np.sqrt(weights)[:, None] * np.vander(distances, 3, True)).Q
+        distances, vectors = np.linalg.eigh(basis.T * distances @ basis)
+        weights = vectors[0] ** 2
+    return np.array([distances, weights / weights.sum()])
+
+
+def _in_lanes(job: Callable[..., None], fields: list[Floats], *more: Any) -> Floats:
+    """The ``fields`` as the rows of a table, after a kernel has overwritten the first ones."""
+    whole = np.broadcast(*fields)
+    table = np.empty((len(fields), -(-whole.size // WIDTH) * WIDTH))
+    table[:, whole.size :] = 0.5
+    rows = table[:, : whole.size].reshape(len(fields), *whole.shape, copy=False)
+    for row, field in zip(rows, fields, strict=True):
+        row[:] = field
+    job(table, *more)
+    return rows
+
+
+@inner_kernel(forceinline=True)
+def _mills(score: Lanes) -> Lanes:
+    place, total = 8.0 / (4.0 + min(score, _FARTHEST)) - 1.0, zeros()
+    for coefficient in _MILLS:
+        total = total * place + coefficient
+    return total
 
 
 @kernel(_nrt=False)
-def _mean_expit(mode: Floats, scale: Floats, lean: Floats, power: int, rule: Floats) -> None:
-    """The result replaces ``mode``. A wide distribution needs more panels."""
-    places, weights, side = lanes_of(rule)[0], lanes_of(rule)[1], lanes_of(rule)[2]
-    for i in range(len(mode)):
-        half, panels = 1.0 + side * lean[i], 1 + int(min(scale[i], 100.0))
-        total, mass = zeros(), zeros()
-        for panel in range(panels):
-            distance = (places + panel) * (_REACH / panels)
-            weight = weights * half * math.exp(-0.5 * distance * distance)
-            log_odds = mode[i] + side * half * distance * scale[i]
-            chance = 1.0 / (1.0 + math.exp(min(-log_odds, 600.0)))
-            total, mass = (
-                total + weight * (chance if power == 1 else chance * chance),
-                mass + weight,
-            )
-        mode[i] = np.sum(total) / np.sum(mass)
+def _cdf(table: Floats) -> None:
+    mode, scale, lean = lanes_of(table[0]), lanes_of(table[1]), lanes_of(table[2])
+    for i in range(table.shape[1] // WIDTH):
+        beyond = lanes_of(table[3])[i] - mode[i]
+        half = 1.0 + np.where(beyond < 0.0, -lean[i], lean[i])
+        score = min(max(beyond, -beyond) / (half * scale[i]), _FARTHEST)
+        height = math.exp(-0.5 * score * score)
+        tail = half * height * _mills(score)
+        mode[i] = np.where(beyond < 0.0, tail, 1.0 - tail)
+        scale[i] = height * (_HALF_MEAN / 2) / scale[i]
+
+
+@kernel(_nrt=False)
+def _mean_exp(table: Floats, power: float) -> None:
+    mode, scale, lean = lanes_of(table[0]), lanes_of(table[1]), lanes_of(table[2])
+    for i in range(table.shape[1] // WIDTH):
+        lower, upper, sd = 1.0 - lean[i], 1.0 + lean[i], power * scale[i]
+        whole = math.exp(min(power * mode[i] + 0.5 * (upper * sd) * (upper * sd), 600.0))
+        halves = lower * _mills(lower * sd) - upper * _mills(upper * sd)
+        mode[i] = upper * whole + halves * math.exp(min(power * mode[i], 600.0))
+
+
+@kernel(_nrt=False)
+def _mean_expit(table: Floats, power: int, rule: Floats) -> None:
+    mode, scale, lean = lanes_of(table[0]), lanes_of(table[1]), lanes_of(table[2])
+    for i in range(table.shape[1] // WIDTH):
+        total = zeros()
+        for side in -1.0, 1.0:
+            half = 1.0 + side * lean[i]
+            for node in range(rule.shape[1]):
+                log_odds = mode[i] + side * rule[0, node] * half * scale[i]
+                chance = 1.0 / (1.0 + math.exp(min(-log_odds, 600.0)))
+                total += rule[1, node] * half * (chance if power == 1 else chance * chance)
+        mode[i] = 0.5 * total

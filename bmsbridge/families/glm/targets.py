@@ -54,3 +54,8 @@ class Link:
             return Targets(z, offset, none, none)
         own = self.effects.at(rows.places.groups)
         return own._replace(z=z + own.z, offset=offset + own.offset)
+
+
+def labels_of(rows: Rows) -> Integers:
+    """Rows with one label share their group's effect, also where that group is new."""
+    return np.zeros(len(rows.x), np.int64) if rows.places is None else rows.places.series

@@ -1,93 +1,27 @@
-"""The `Distribution`s of coefficients, linear predictors, mean responses and new counts."""
+"""The `Distribution` of new counts."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 lazy from scipy import special
 
-from bmsbridge.arrays import Floats, Integers, expit, log, logit
+from bmsbridge.arrays import Floats, Integers, expit, log
 from bmsbridge.evidence.models import WeightedModels
 from bmsbridge.families.family import Bracket
+from bmsbridge.families.glm.curves import Predictor
 from bmsbridge.families.glm.likelihood import BINOMIAL, NEGATIVE_BINOMIAL, POISSON
 from bmsbridge.families.glm.regressions import log_rising
-from bmsbridge.families.glm.skewed import Skewed
+from bmsbridge.families.glm.skewed import NARROW, Skewed
+from bmsbridge.jit import kernel
 
 # Around a peak, in its SDs: nodes that spread out, for a tail that may be far longer.
 _STEPS = 0.3 * np.arange(-12, 13)[:, None]
 _OFFSETS, _SPANS = 1.5 * np.sinh(_STEPS), 0.45 * np.cosh(_STEPS)
 _DISPERSION_NODES = (-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6)
 _MOST_UNMERGED, _BINS, _BIN_WIDTH = 512, 25, 0.3
-_AT_ONCE = 2**14
-
-
-class Predictor(NamedTuple):
-    """The linear predictor's moments: (models, targets)."""
-
-    mean: Floats
-    variance: Floats
-    fitted: Floats  # the part of the variance that is the coefficients', and not a group's
-    most_lean: Floats  # from the skewness of the model's coefficients
-
-    def shaped(self, kind: int) -> Skewed:
-        """It leans away from the side where one more row like it would say most."""
-        direction = np.tanh(self.mean / 2) if kind == BINOMIAL else -1.0
-        share = self.fitted / self.variance
-        lean = (
-            self.most_lean
-            * np.tanh(0.43 * np.sqrt(self.fitted) / self.most_lean)
-            * share
-            * direction
-        )
-        return Skewed.of(self.mean, self.variance, lean)
-
-
-class Curves:
-    """Continuous targets. With a ``kind`` of response, they are the inverse link of ``shape``."""
-
-    def __init__(
-        self, models: WeightedModels, shape: Skewed, unit: Floats, kind: int | None = None
-    ) -> None:
-        self._models, self._kind, self.absent = models, kind, shape.scale == 0
-        self._shape = shape._replace(scale=np.maximum(shape.scale, 1e-300))
-        self.origin, self.unit, self.atom_at_zero = 0 * unit, unit, self.absent.any(axis=0)
-
-    def _linked(self, x: Floats) -> tuple[Floats, Floats]:
-        """The link of x, and the log of its slope."""
-        if self._kind is None:
-            return x, 0 * x
-        if self._kind == BINOMIAL:
-            inside = x.clip(1e-300, 1 - 1e-16)
-            return logit(x.clip(0, 1)), -np.log(inside * (1 - inside))
-        return log(x.clip(0)), -np.log(x.clip(1e-300))
-
-    def _response(self, linked: Floats) -> Floats:
-        if self._kind is None:
-            return linked
-        return expit(linked) if self._kind == BINOMIAL else np.exp(linked.clip(max=600))
-
-    def cdf(self, x: Floats, *, mirrored: bool = False) -> Floats:
-        linked, _ = self._linked(-x if mirrored else x)
-        shape, at = (self._shape.negative(), -linked) if mirrored else (self._shape, linked)
-        with np.errstate(over="ignore"):
-            below = np.where(self.absent, x >= 0, shape.cdf(at))
-        density = np.exp(self.log_density(-x if mirrored else x))
-        return np.array([self._models.cell_sums(below), self._models.cell_sums(density)])
-
-    def log_density(self, x: Floats) -> Floats:
-        linked, log_slope = self._linked(x)
-        with np.errstate(over="ignore"):
-            return np.where(self.absent, -np.inf, self._shape.log_density(linked) + log_slope)
-
-    def bracket(self, probability: float, weights: Floats) -> Bracket:
-        weight = self._models.share * weights[self._models.stratum]
-        own = np.where(self.absent, 0.0, self._shape.quantile(probability))
-        guess, spread = weight @ own, weight @ self._shape.scale
-        guess, before, after, low, high = map(
-            self._response, (guess, guess - spread / 2, guess + spread / 2, own.min(0), own.max(0))
-        )
-        return Bracket(guess, after - before + 1e-300, low, high)
+_AT_ONCE, _SHARP = 2**14, 0.35
 
 
 class _Components(NamedTuple):
@@ -109,42 +43,43 @@ class Counts:
         self._models, self._kind, self._predictor, self._trials = models, kind, predictor, trials
         self.origin, self.unit = np.zeros(len(trials)), np.ones(len(trials))
         self.atom_at_zero = np.ones(len(trials), dtype=bool)
+        self._slots = self._slots_of()
+        self._components = self._pooled()
 
-    @cached_property
-    def _slots(self) -> Integers:
+    def _slots_of(self) -> Integers:
         """Models of a long list that predict nearly alike share a slot: (models, targets)."""
         models, (mean, variance, *_) = self._models, self._predictor
-        if len(mean) <= max(_MOST_UNMERGED, 2 * models.strata):
-            return np.arange(mean.size).reshape(mean.shape)
-        totals = models.cell_shares.sum(axis=1, keepdims=True) + 1e-300
-        by_cell = (models.cell_sums(one) for one in (mean, variance))
-        sums = (one.reshape(models.strata, models.batches, -1).sum(axis=1) for one in by_cell)
-        centre, spread = ((one / totals)[models.stratum] for one in sums)
-        steps = ((mean - centre) / (_BIN_WIDTH * np.sqrt(spread + 1e-300))).round() + _BINS // 2
-        slots = models.stratum[:, None] * _BINS + steps.clip(0, _BINS - 1).astype(np.int64)
-        slots = slots * mean.shape[1] + np.arange(mean.shape[1])
-        return (np.cumsum(np.bincount(slots.ravel()) > 0) - 1)[slots]
+        slots = np.arange(mean.size).reshape(mean.shape)
+        if len(mean) > max(_MOST_UNMERGED, 2 * models.strata):
+            totals = models.cell_shares.sum(axis=1, keepdims=True) + 1e-300
+            centre, spread = (
+                models.cell_sums(one).reshape(models.strata, models.batches, -1).sum(axis=1)
+                / totals
+                for one in (mean, variance)
+            )
+            _bin(mean, models.stratum, centre, 1 / (_BIN_WIDTH * np.sqrt(spread + 1e-300)), slots)
+        return slots
 
-    @cached_property
-    def _components(self) -> list[tuple[float, _Components]]:
+    def _pooled(self) -> list[tuple[float, _Components]]:
         """A set for each value of the dispersion, with its probability."""
-        models, slots, (mean, variance, *rest) = self._models, self._slots, self._predictor
-        share = np.broadcast_to(models.share[:, None] + 1e-300, slots.shape).ravel()
-        weight = np.bincount(slots.ravel(), share)
-        share = share / weight[slots.ravel()]
-
-        def merged(values: Floats) -> Floats:
-            return np.bincount(slots.ravel(), share * np.broadcast_to(values, slots.shape).ravel())
-
+        models, slots, (mean, variance, fitted, most_lean) = (
+            self._models,
+            self._slots,
+            self._predictor,
+        )
+        by_model = np.column_stack([most_lean, models.fits.state[:, [0, 2]]])
+        sums = np.zeros((slots.max(initial=-1) + 1, 7))
+        _pool(slots, models.share + 1e-300, mean, variance, fitted, by_model, sums)
+        weight = sums[:, 0]
+        centre, square, fitted, most_lean, log_alpha, doubt = sums.T[1:] / weight
         stratum, target = np.empty((2, len(weight)), np.int64)
         stratum[slots], target[slots] = models.stratum[:, None], np.arange(slots.shape[1])
-        centre = merged(mean)
-        spread = merged(variance + (mean - centre[slots]) ** 2)
-        shape = Predictor(centre, spread, *map(merged, rest)).shaped(self._kind)
+        shape = Predictor(centre, (square - centre**2).clip(fitted), fitted, most_lean).shaped(
+            self._kind
+        )
         parts = _Components(stratum, target, weight, shape, self._trials[target])
         if self._kind != NEGATIVE_BINOMIAL:
             return [(1.0, parts)]
-        log_alpha, doubt = (merged(models.fits.state[:, [column]]) for column in (0, 2))
         values = [(chance, log_alpha + z * np.sqrt(doubt)) for z, chance in _DISPERSION_NODES]
         return [
             (chance, parts._replace(shape=shape._replace(mode=shape.mode + at), size=np.exp(-at)))
@@ -165,16 +100,16 @@ class Counts:
         mixed = np.array([chance for chance, _ in self._components]) @ values
         return self._models.cell_sums(mixed[self._slots])
 
-    def at_most(self, x: Floats) -> Floats:
+    def at_most(self, x: Floats, *, mirrored: bool = False) -> Floats:
         """P(Y ≤ x), summed by share: (cells, targets)."""
-        return self._summed(self._each(_lower_tail, np.floor(x)))
+        ends = np.floor(-x if mirrored else x)
+        return self._summed(self._each(partial(_tail, upper=mirrored), ends))
 
     def cdf(self, x: Floats, *, mirrored: bool = False) -> Floats:
         if len(x) != len(self._trials):
             return np.concatenate([self.cdf(one, mirrored=mirrored) for one in x[:, None]], axis=2)
-        tail = self._summed(self._each(_upper_tail, np.floor(-x))) if mirrored else self.at_most(x)
         mass = np.exp(self._each(_log_mass, -x if mirrored else x))
-        return np.array([tail, self._summed(mass)])
+        return np.array([self.at_most(x, mirrored=mirrored), self._summed(mass)])
 
     def log_density(self, x: Floats) -> Floats:
         log_chances = np.log([[chance] for chance, _ in self._components])
@@ -193,6 +128,35 @@ class Counts:
             shape = (mean / (sd + 1e-300)) ** 2 + 1e-3
             guess = special.gammaincinv(shape, probability) * mean / shape
         return Bracket(guess.round().clip(0, high), sd, 0 * high, high)
+
+
+@kernel
+def _bin(mean: Floats, stratum: Integers, centre: Floats, rate: Floats, slots: Integers) -> None:
+    """Number the bins of each stratum and target, as models first fall into them."""
+    numbers, count = np.full((len(centre), mean.shape[1], _BINS), -1), 0
+    for model, own in enumerate(stratum):
+        for target in range(mean.shape[1]):
+            place = (mean[model, target] - centre[own, target]) * rate[own, target] + _BINS / 2
+            step = int(min(max(place, 0.0), _BINS - 1.0))
+            if numbers[own, target, step] < 0:
+                numbers[own, target, step], count = count, count + 1
+            slots[model, target] = numbers[own, target, step]
+
+
+@kernel(_nrt=False)
+def _pool(
+    slots: Integers, share: Floats, mean: Floats, variance: Floats, fitted: Floats,
+    by_model: Floats, sums: Floats,
+) -> None:  # fmt: skip
+    for model, weight in enumerate(share):
+        for target in range(slots.shape[1]):
+            own, centre = sums[slots[model, target]], mean[model, target]
+            own[0] += weight
+            own[1] += weight * centre
+            own[2] += weight * (variance[model, target] + centre * centre)
+            own[3] += weight * fitted[model, target]
+            for field in range(3):
+                own[4 + field] += weight * by_model[model, field]
 
 
 def _moments_given(kind: int, predictor: Floats, size: Floats) -> tuple[Floats, Floats]:
@@ -248,25 +212,21 @@ def _tail(kind: int, shape: Skewed, y: Floats, size: Floats, upper: bool) -> Flo
     first = np.where(outside, 1, y + 1)
     second = np.where(outside, 1, size - y) if kind == BINOMIAL else size
     spread = np.sqrt(1 / first + (0 if kind == POISSON else 1 / second))
-    narrow, tail = shape.scale < spread, np.zeros(len(y))
-    a, b = first[narrow], second[narrow]
-    for point, weight in shape.take(narrow).nodes():
-        if kind == POISSON:
-            given = (special.gammainc if upper else special.gammaincc)(a, np.exp(point))
-        else:
-            given = special.betainc(*((a, b, expit(point)) if upper else (b, a, expit(-point))))
-        tail[narrow] += weight * given
+    ratio, tail = shape.scale / spread, np.zeros(len(y))
+    # Those functions are slow, so a sharp predictor gets few nodes.
+    for width, own in (NARROW, ratio < _SHARP), (1.0, (ratio >= _SHARP) & (ratio < 1)):
+        a, b = first[own], second[own]
+        for point, weight in shape.take(own).nodes(width):
+            if kind == POISSON:
+                given = (special.gammainc if upper else special.gammaincc)(a, np.exp(point))
+            else:
+                chance = special.expit(point if upper else -point)
+                given = special.betainc(*((a, b) if upper else (b, a)), chance)
+            tail[own] += weight * given
+    narrow = ratio < 1
     a, b, wide = first[~narrow], second[~narrow], shape.take(~narrow)
     points = np.log(a if kind == POISSON else a / b) + _OFFSETS * spread[~narrow]
     weights = special.softmax(_kernel(kind, points, a, a + b) + np.log(_SPANS), axis=0)
     beyond = wide.negative().cdf(-points) if upper else wide.cdf(points)
-    tail[~narrow] = (weights * beyond).sum(axis=0)
+    tail[~narrow] = (weights * beyond[0]).sum(axis=0)
     return np.where(outside, (y < 0) == upper, tail)
-
-
-def _lower_tail(kind: int, shape: Skewed, y: Floats, size: Floats) -> Floats:
-    return _tail(kind, shape, y, size, upper=False)
-
-
-def _upper_tail(kind: int, shape: Skewed, y: Floats, size: Floats) -> Floats:
-    return _tail(kind, shape, y, size, upper=True)
