@@ -13,7 +13,7 @@ from bmsbridge.arrays import Flags, Floats, normalised
 from bmsbridge.families.glm.bridging import Integrals, bridged, skewness_of
 from bmsbridge.families.glm.regressions import Regressions
 
-_FIRST_DRAWS, _MOST_DRAWS = 128, 2**15
+_MOST_NUMBERS = 2**19  # draws times parameters, after which no round follows
 # A few draws that all miss the bulk agree with each other, the more so in many dimensions.
 _LOOSEST = 0.6
 # Chains do better where, after so many draws, each counts for less than this share of one.
@@ -24,7 +24,7 @@ _PRECISE = 0.5  # an error times the dimension, below which the draws' moments c
 _STEPS, _STEEPEST, _WIDENING = (0.8, 0.8, 0.6, 0.5, 0.3, 0.2), 30.0, 1.2
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=32)
 def _standard_draws(dimension: int, draws: int) -> tuple[Floats, Floats, Floats, Floats]:
     """Points, their log volumes, their weights under a standard normal, and its whitening."""
     rng, pairs = np.random.default_rng(dimension), draws // 2
@@ -94,27 +94,29 @@ def _recentred(
 
 
 def integrate(
-    regressions: Regressions, present: Flags, mean: Floats, covariance: Floats, tolerance: Floats
-) -> Integrals:
+    regressions: Regressions, present: Flags, mean: Floats, covariance: Floats, tolerance: Floats,
+    draws: int,
+) -> Integrals:  # fmt: skip
     """For models with equally many parameters, until each error is within its ``tolerance``.
 
-    Each further round has four times the draws. They lie around the moments that the last round
-    found, once those are precise. Models for which that would take too long are `bridged`.
+    Each further round has four times the ``draws``. They lie around the moments that the last
+    round found, once those are precise. Models for which that would take too long are `bridged`.
     """
     rng = np.random.default_rng([len(mean), *np.flatnonzero(present[0]).tolist()])
     dimension, mean, covariance = mean.shape[1], mean.copy(), covariance.copy()
-    draws, first = max(_FIRST_DRAWS, 4 * dimension), True
+    draws, first = max(draws, 4 * dimension), True
     found = _once(regressions, present, mean, covariance, draws, rng)
     wanted = np.minimum(tolerance, _LOOSEST / dimension**0.5)
     again = found.error > wanted
-    while draws < _MOST_DRAWS and again.any():
+    while draws * dimension < _MOST_NUMBERS and again.any():
         precise = found.error * dimension < _PRECISE
         mean[precise], covariance[precise] = found.mean[precise], found.covariance[precise]
         if first and (far := again & ~precise).any():
             start = present[far], mean[far], covariance[far]
             mean[far], covariance[far] = _recentred(regressions, *start, rng)
         draws, first, rows = 4 * draws, False, np.flatnonzero(again)
-        for some in np.array_split(rows, min(len(rows), 1 + len(rows) * draws // _MOST_DRAWS)):
+        parts = 1 + len(rows) * draws * dimension // _MOST_NUMBERS
+        for some in np.array_split(rows, min(len(rows), parts)):
             start = present[some], mean[some], covariance[some]
             found.put(some, _once(regressions, *start, draws, rng))
         again &= found.error > wanted

@@ -20,6 +20,9 @@ _FEW_MODELS = 128  # so few are all integrated
 _DENSITIES = 16, 64, 256, 1024  # integrated models for each unit of probability
 _TOLERANCE = 0.007  # of a log weight, for a model that holds all the probability
 _LOOSEST = 0.15
+_MOST_MISSED = 0.004  # by the regression, in a mean log weight
+# A model's first draws. Among few models, a rare covariate's moments rest on a single one's.
+_DRAWS, _DRAWS_FOR_FEW, _LITTLE_WORK = 128, 512, 2**18
 _BATCH = 32
 _SIZES_AT_ONCE = 2  # how many sizes, each at its likeliest, one posterior amounts to
 _LEAST_SHARE = 0.02  # a size that no θ makes likely counts as this likely
@@ -55,12 +58,14 @@ def refine(
     count = np.einsum("mc->m", present, dtype=np.int16)
     order = np.argsort(count, kind="stable")
     running, chosen, parts = np.cumsum(matter[order]), np.zeros(0, np.int64), []
+    cheap = len(order) <= min(_FEW_MODELS, _LITTLE_WORK / regressions.row_work)
+    draws = _DRAWS_FOR_FEW if cheap else _DRAWS
     for density in _DENSITIES:
         # Each density's marks include the last one's.
         marks = np.arange(0.5 / _DENSITIES[-1], running[-1], 1 / density)
         wanted = order if len(order) <= _FEW_MODELS else order[np.searchsorted(running, marks)]
         if len(new := np.setdiff1d(wanted, chosen)):
-            parts.append(_integrated(regressions, present[new], matter[new], n_jobs))
+            parts.append(_integrated(regressions, present[new], matter[new], draws, n_jobs))
             chosen = np.append(chosen, new)
         each, skewness, errors = zip(*parts, strict=True)
         exact = Fits._make(map(np.concatenate, zip(*each, strict=True)))
@@ -71,7 +76,7 @@ def refine(
         share = min(np.bincount(count, rest).max() * _SIZES_AT_ONCE, 1)
         own = np.bincount(count, rest**2).max() * _SIZES_AT_ONCE
         missed = np.sqrt(np.mean(correction.missed**2) * (2 * share**2 / len(chosen) + own))
-        if missed <= _TOLERANCE:
+        if missed <= _MOST_MISSED:
             break
 
     if len(chosen) < len(order):
@@ -85,7 +90,7 @@ def refine(
 
 
 def _integrated(
-    regressions: Regressions, present: Flags, matter: Floats, n_jobs: int
+    regressions: Regressions, present: Flags, matter: Floats, draws: int, n_jobs: int
 ) -> tuple[Fits, Floats, Floats]:
     """Each model as closely as it can ``matter``, with its skewness and its log weight's error."""
     fits = regressions.fit(present, n_jobs, covariances=True)
@@ -104,7 +109,7 @@ def _integrated(
             covariance = fits.packed[entries]
             laplace = fits.height[batch] + np.linalg.slogdet(covariance)[1] / 2
             found = importance.integrate(
-                regressions, present[batch], fits.mean[own], covariance, tolerance[batch]
+                regressions, present[batch], fits.mean[own], covariance, tolerance[batch], draws
             )
             fits.width[batch] += found.log_mass - laplace
             fits.mean[own], fits.packed[entries] = found.mean, found.covariance
