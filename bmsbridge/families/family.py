@@ -65,7 +65,7 @@ class Distribution(Protocol):
 class Discrete(Protocol):
     """What a `Distribution` of whole numbers offers besides."""
 
-    def at_most(self, x: Floats) -> Floats:
+    def at_most(self, x: Floats, *, mirrored: bool = False) -> Floats:
         """The first part of `Distribution.cdf` alone."""
 
 

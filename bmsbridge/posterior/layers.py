@@ -140,7 +140,7 @@ class _Distributions:
         self.origin, self.unit = each[0].origin, each[0].unit
         self.atom_at_zero = np.any([one.atom_at_zero for one in each], axis=0)
         if counts := [one.at_most for one in each if isinstance(one, Discrete)]:
-            self.at_most = lambda x: np.vstack([at_most(x) for at_most in counts])
+            self.at_most = lambda x, **how: np.vstack([at_most(x, **how) for at_most in counts])
 
     def cdf(self, x: Floats, **how: bool) -> Floats:
         return np.hstack([one.cdf(x, **how) for one in self._each])

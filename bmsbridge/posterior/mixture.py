@@ -28,7 +28,11 @@ class Mixture:
 
     def exceedance(self, values: Floats) -> Quantities:
         # Not one minus the distribution function, which loses a small probability's digits.
-        sums, _ = self._by_model.cdf(_JUST_BELOW_ZERO - self._working(values), mirrored=True)
+        x = _JUST_BELOW_ZERO - self._working(values)
+        if isinstance(self._by_model, Discrete):
+            sums = self._by_model.at_most(x, mirrored=True)
+        else:
+            sums, _ = self._by_model.cdf(x, mirrored=True)
         above = self.averager.from_cells(sums)
         return Quantities(above.log_evidence, above.values.clip(0, 1))
 

@@ -1,5 +1,6 @@
 """The `Distribution` of new counts."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -11,14 +12,16 @@ from bmsbridge.arrays import Floats, Integers, expit, log
 from bmsbridge.evidence.models import WeightedModels
 from bmsbridge.families.family import Bracket
 from bmsbridge.families.glm.curves import Predictor
-from bmsbridge.families.glm.likelihood import BINOMIAL, NEGATIVE_BINOMIAL, POISSON
+from bmsbridge.families.glm.likelihood import BINOMIAL, NEGATIVE_BINOMIAL, POISSON, row_terms
 from bmsbridge.families.glm.regressions import log_rising
-from bmsbridge.families.glm.skewed import NARROW, Skewed
+from bmsbridge.families.glm.skewed import Skewed, cdf_and_density, in_lanes
 from bmsbridge.jit import kernel
+from bmsbridge.lanes import WIDTH, lanes_of, zeros
 
-# Around a peak, in its SDs: nodes that spread out, for a tail that may be far longer.
-_STEPS = 0.3 * np.arange(-12, 13)[:, None]
-_OFFSETS, _SPANS = 1.5 * np.sinh(_STEPS), 0.45 * np.cosh(_STEPS)
+# Around a peak, in its SDs: nodes that spread out, for a tail that may be far longer. Their spans.
+_STEPS = 0.15 * np.arange(-24, 25)
+_FINE_NODES = np.array([1.5 * np.sinh(_STEPS), 0.225 * np.cosh(_STEPS)])
+_OFFSETS, _SPANS = _FINE_NODES[0, ::2, None], 2 * _FINE_NODES[1, ::2, None]
 _DISPERSION_NODES = (-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6)
 _MOST_UNMERGED, _BINS, _BIN_WIDTH = 512, 25, 0.3
 _AT_ONCE, _SHARP = 2**14, 0.35
@@ -57,6 +60,8 @@ class Counts:
                 / totals
                 for one in (mean, variance)
             )
+            if self._kind == NEGATIVE_BINOMIAL:  # which blurs the predictor by at least α
+                spread += np.exp(models.fits.state[:, 0].min())
             _bin(mean, models.stratum, centre, 1 / (_BIN_WIDTH * np.sqrt(spread + 1e-300)), slots)
         return slots
 
@@ -206,27 +211,40 @@ def _log_mass(kind: int, shape: Skewed, y: Floats, size: Floats) -> Floats:
 def _tail(kind: int, shape: Skewed, y: Floats, size: Floats, upper: bool) -> Floats:
     """Y exceeds y when the predictor exceeds a threshold: a log gamma or logit beta variable.
 
-    The narrower of the two is integrated over the other's distribution function.
+    One of the two is integrated over the other's distribution function: the predictor only if it is
+    much the sharper, since the threshold's function is slow.
     """
+    side = -1.0 if upper else 1.0
     outside = (y < 0) | ((y >= size) & (kind == BINOMIAL))
     first = np.where(outside, 1, y + 1)
     second = np.where(outside, 1, size - y) if kind == BINOMIAL else size
     spread = np.sqrt(1 / first + (0 if kind == POISSON else 1 / second))
-    ratio, tail = shape.scale / spread, np.zeros(len(y))
-    # Those functions are slow, so a sharp predictor gets few nodes.
-    for width, own in (NARROW, ratio < _SHARP), (1.0, (ratio >= _SHARP) & (ratio < 1)):
-        a, b = first[own], second[own]
-        for point, weight in shape.take(own).nodes(width):
-            if kind == POISSON:
-                given = (special.gammainc if upper else special.gammaincc)(a, np.exp(point))
-            else:
-                chance = special.expit(point if upper else -point)
-                given = special.betainc(*((a, b) if upper else (b, a)), chance)
-            tail[own] += weight * given
-    narrow = ratio < 1
-    a, b, wide = first[~narrow], second[~narrow], shape.take(~narrow)
-    points = np.log(a if kind == POISSON else a / b) + _OFFSETS * spread[~narrow]
-    weights = special.softmax(_kernel(kind, points, a, a + b) + np.log(_SPANS), axis=0)
-    beyond = wide.negative().cdf(-points) if upper else wide.cdf(points)
-    tail[~narrow] = (weights * beyond[0]).sum(axis=0)
+    sharp, tail = shape.scale < _SHARP * spread, np.zeros(len(y))
+    a, b = first[sharp], second[sharp]
+    for point, weight in shape.take(sharp).nodes():
+        if kind == POISSON:
+            given = (special.gammainc if upper else special.gammaincc)(a, np.exp(point))
+        else:
+            given = special.betainc(*((a, b) if upper else (b, a)), special.expit(side * -point))
+        tail[sharp] += weight * given
+    fields = [field[~sharp] for field in (*shape, first, second, spread)]
+    tail[~sharp] = in_lanes(_over_threshold, fields, kind == POISSON, side, _FINE_NODES)[0]
     return np.where(outside, (y < 0) == upper, tail)
+
+
+@kernel(_nrt=False)
+def _over_threshold(table: Floats, poisson: bool, side: float, nodes: Floats) -> None:
+    """The chance that the predictor is below the threshold, or with a ``side`` of −1, above."""
+    kind, blocks, rows = POISSON if poisson else BINOMIAL, table.shape[1] // WIDTH, lanes_of(table)
+    for block in range(blocks):
+        own = rows + block
+        mode, scale, lean = own[0], own[blocks], own[2 * blocks]
+        a, b, spread = own[3 * blocks], own[4 * blocks], own[5 * blocks]
+        centre, trials = (math.log(a), zeros() + 1.0) if poisson else (math.log(a / b), a + b)
+        peak, total, mass = row_terms(kind, centre, a, trials, 0.0)[0], zeros(), zeros()
+        for node in range(nodes.shape[1]):
+            point = centre + nodes[0, node] * spread
+            weight = nodes[1, node] * math.exp(row_terms(kind, point, a, trials, 0.0)[0] - peak)
+            total += weight * cdf_and_density(side * (point - mode), scale, side * lean)[0]
+            mass += weight
+        own[0] = total / mass

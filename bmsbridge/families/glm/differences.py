@@ -61,7 +61,7 @@ def of_means(posterior: GlmPosterior, rows: Rows, ceilings: Floats) -> Simulated
     for pair, own in enumerate(values):
         two = np.ascontiguousarray(shapes[..., pair :: len(values)])
         _simulate(two, correlation[:, pair].copy(), which, scores, _quantiles(), linked)
-        np.subtract(*response_of(kind, linked), out=own)
+        own[:] = np.subtract(*response_of(kind, linked))
         if targets.offset[pair] == 0 and not difference.variance[:, pair].all():
             own[difference.variance[which, pair] == 0] = 0.0
     return Simulated(models, which, (models.share / counts)[which], values)

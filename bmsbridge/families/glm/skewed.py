@@ -23,7 +23,7 @@ _SKEWNESSES = (
     / (1 + (3 - 8 / math.pi) * _LEANS**2) ** 1.5
 )  # fmt: skip
 # Scales, in units of what a function takes to bend, up to which each rule for its mean serves.
-NARROW, _WIDEST = 0.5, 128
+_NARROW, _WIDEST = 0.5, 128
 # A normal tail beyond z, over exp(−z²/2), as a polynomial in 8/(4 + z) − 1: to eleven digits.
 _SCORES = 8 / (1 + np.linspace(-0.8, 1, 200)) - 4
 _MILLS = np.polyfit(
@@ -59,7 +59,7 @@ class Skewed(NamedTuple):
 
     def cdf(self, x: Floats) -> Floats:
         """The distribution function and the density, on a new first axis."""
-        return _in_lanes(_cdf, [*self, x])[:2]
+        return in_lanes(_cdf, [*self, x])[:2]
 
     def log_density(self, x: Floats) -> Floats:
         distance = (x - self.mode) / (self.half_at(x) * self.scale)
@@ -71,19 +71,19 @@ class Skewed(NamedTuple):
         distance = ndtri(np.where(below, probability, 1 - probability) / half)
         return self.mode + np.where(below, 1, -1) * distance * half * self.scale
 
-    def nodes(self, width: float) -> list[tuple[Floats, Floats]]:
-        """Points and weights for the mean of a function that bends over scale/``width`` or more."""
+    def nodes(self) -> list[tuple[Floats, Floats]]:
+        """Points and weights, for the mean of a function that hardly bends on this scale."""
         return [
             (self.mode + side * distance * half * self.scale, weight * half / 2)
             for side, half in ((-1, 1 - self.lean), (1, 1 + self.lean))
-            for distance, weight in _half_rule(width).T
+            for distance, weight in _half_rule(_NARROW).T
         ]
 
     def mean_exp(self, power: int = 1) -> Floats:
-        return _in_lanes(_mean_exp, [*self], float(power))[0]
+        return in_lanes(_mean_exp, [*self], float(power))[0]
 
-    def mean_expit(self, power: int = 1, width: float = NARROW) -> Floats:
-        means = _in_lanes(_mean_expit, [*self], power, _half_rule(width))[0]
+    def mean_expit(self, power: int = 1, width: float = _NARROW) -> Floats:
+        means = in_lanes(_mean_expit, [*self], power, _half_rule(width))[0]
         if width < _WIDEST and (wide := self.scale > width).any():
             means[wide] = self.take(wide).mean_expit(power, 2 * width)
         return means
@@ -93,18 +93,18 @@ class Skewed(NamedTuple):
 def _half_rule(width: float) -> Floats:
     """Distances and their weights, for a mean over the half normal."""
     panels, (places, weights) = math.ceil(width), np.polynomial.legendre.leggauss(8)
-    if width <= NARROW:
+    if width <= _NARROW:
         panels = 8
     distances = (np.arange(panels)[:, None] + (places + 1) / 2).ravel() * _REACH / panels
     weights = np.tile(weights, panels) * np.exp(-(distances**2) / 2)
-    if width <= NARROW:  # Gauss's rule of three points, by Golub and Welsch's method
+    if width <= _NARROW:  # Gauss's rule of three points, by Golub and Welsch's method
         basis = np.linalg.qr(np.sqrt(weights)[:, None] * np.vander(distances, 3, True)).Q
         distances, vectors = np.linalg.eigh(basis.T * distances @ basis)
         weights = vectors[0] ** 2
     return np.array([distances, weights / weights.sum()])
 
 
-def _in_lanes(job: Callable[..., None], fields: list[Floats], *more: Any) -> Floats:
+def in_lanes(job: Callable[..., None], fields: list[Floats], *more: Any) -> Floats:
     """The ``fields`` as the rows of a table, after a kernel has overwritten the first ones."""
     whole = np.broadcast(*fields)
     table = np.empty((len(fields), -(-whole.size // WIDTH) * WIDTH))
@@ -124,17 +124,21 @@ def _mills(score: Lanes) -> Lanes:
     return total
 
 
+@inner_kernel(forceinline=True)
+def cdf_and_density(beyond: Lanes, scale: Lanes, lean: Lanes) -> tuple[Lanes, Lanes]:
+    """At this distance ``beyond`` the mode."""
+    half = 1.0 + np.where(beyond < 0.0, -lean, lean)
+    score = min(max(beyond, -beyond) / (half * scale), _FARTHEST)
+    height = math.exp(-0.5 * score * score)
+    tail = half * height * _mills(score)
+    return np.where(beyond < 0.0, tail, 1.0 - tail), height * (_HALF_MEAN / 2) / scale
+
+
 @kernel(_nrt=False)
 def _cdf(table: Floats) -> None:
     mode, scale, lean = lanes_of(table[0]), lanes_of(table[1]), lanes_of(table[2])
     for i in range(table.shape[1] // WIDTH):
-        beyond = lanes_of(table[3])[i] - mode[i]
-        half = 1.0 + np.where(beyond < 0.0, -lean[i], lean[i])
-        score = min(max(beyond, -beyond) / (half * scale[i]), _FARTHEST)
-        height = math.exp(-0.5 * score * score)
-        tail = half * height * _mills(score)
-        mode[i] = np.where(beyond < 0.0, tail, 1.0 - tail)
-        scale[i] = height * (_HALF_MEAN / 2) / scale[i]
+        mode[i], scale[i] = cdf_and_density(lanes_of(table[3])[i] - mode[i], scale[i], lean[i])
 
 
 @kernel(_nrt=False)
