@@ -98,3 +98,11 @@ def stratum_means(sums: Floats, shares: Floats) -> Floats:
     left = whole - shares
     without = np.where(left > 1e-12, (total - sums) / np.maximum(left, 1e-12), mean)
     return np.concatenate([mean, without])
+
+
+def distinct_models(included: Flags) -> tuple[Flags, Integers]:
+    """The distinct rows, and each row's place among them."""
+    packed = np.ascontiguousarray(np.packbits(included, axis=1))
+    keys = packed.view(f"S{packed.shape[1]}")[:, 0]
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+    return included[first], places

@@ -14,10 +14,9 @@ from bmsbridge.evidence.quantities import Estimate, Quantities
 from bmsbridge.evidence.record import jackknife_error
 from bmsbridge.families.family import Distribution, Posterior
 from bmsbridge.posterior import covariance, rare_terms
-from bmsbridge.posterior.thinning import NEGLIGIBLE_MASS, UNDERFLOW, drawn, weighted_models
+from bmsbridge.posterior.thinning import NEGLIGIBLE_MASS, UNDERFLOW, weighted_models
 
 _RARE_INCLUSION = 0.02
-_DRAWS_FOR_RARE_TERMS = 2048  # of each size
 
 
 class Averager:
@@ -68,11 +67,6 @@ class Averager:
         least = self.priors.extremes(self.log_evidence[0].copy(), self.table.inclusion[0], None)
         return np.flatnonzero(least.value[0] < _RARE_INCLUSION).tolist()
 
-    @cached_property
-    def _fewer_draws(self) -> WeightedModels:
-        assert self.strata.sample is not None
-        return drawn(self.search, self.strata.sample, self.ceilings / 4, _DRAWS_FOR_RARE_TERMS)
-
     def given(self, term: int | None) -> Averager:
         """The same average, accurate among the models that have ``term``, however few they are.
 
@@ -81,7 +75,7 @@ class Averager:
         if term not in self.rare_terms:
             return self.unpruned
         seeing = Averager(self.search, self.priors)
-        seeing.models = rare_terms.with_term(self.search, self._fewer_draws, term)
+        seeing.models = rare_terms.with_term(self.search, self.models, term, len(self.rare_terms))
         return seeing
 
     @cached_property

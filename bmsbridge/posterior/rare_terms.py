@@ -4,39 +4,50 @@ import numpy as np
 
 from bmsbridge.arrays import expit, log
 from bmsbridge.engines.search import Search
-from bmsbridge.evidence.models import WeightedModels
+from bmsbridge.evidence.models import WeightedModels, distinct_models
+from bmsbridge.families.choice import shortcuts
+
+# Draws of each size that gain a term: for all the rare terms together, and at least for each.
+_FLIPS, _FEWEST_FLIPS = 3072, 48
 
 
-def with_term(search: Search, drawn: WeightedModels, term: int) -> WeightedModels:
+def with_term(search: Search, drawn: WeightedModels, term: int, rare: int) -> WeightedModels:
     """A model with the term is reached by its own draws, or by those of the model without it.
 
-    The two are pooled with the weights of multiple importance sampling.
+    The two are pooled with the weights of multiple importance sampling. The second way takes new
+    fits, which ``rare`` terms share, so it serves only sizes that have few draws with the term.
     """
-    family, log_evidence = search.family, search.evidence.table.log_evidence
-    has, flipped = drawn.fits.included[:, term], drawn.fits.included.copy()
-    flipped[:, term] = ~has
-    other_size = np.where(has, drawn.stratum - 1, drawn.stratum + 1)
-    counts = np.bincount(drawn.stratum, minlength=family.space.n_terms + 1)
-    legal = family.space.allows(flipped) & (counts[other_size] > 0)
+    family, table, size = search.family, search.evidence.table, drawn.stratum
+    has, counts = drawn.fits.included[:, term], np.bincount(size, minlength=drawn.strata)
+    flips = max(_FLIPS // (rare * shortcuts(family).slowdown), _FEWEST_FLIPS)
+    scarce = (counts > 0) & (counts * table.inclusion[:, term] < flips / 2)
+    scarce &= np.append(False, counts[:-1] > 0)
+    stride = np.maximum(np.ceil(np.roll(counts, 1) / flips), 1)  # among the draws one size below
+    larger = size + ~has
+    chosen = np.flatnonzero(scarce[larger] & (has | (np.arange(len(has)) % stride[larger] == 0)))
+    flipped = drawn.fits.included[chosen] ^ (np.arange(family.space.n_terms) == term)
+    legal = family.space.allows(flipped)
+    chosen, (distinct, copies) = chosen[legal], distinct_models(flipped[legal])
+    others, larger = family.fit(distinct), larger[chosen]
 
-    # The log of how often the flipped model is drawn, relative to the draw itself.
-    log_rates = log(counts) - np.where(counts > 0, log_evidence, 0)
-    log_ratio = np.full(len(has), -np.inf)
-    others = family.fit(flipped[legal])
-    log_ratio[legal] = others.log_weight
-    log_ratio += log_rates[other_size] - log_rates[drawn.stratum] - drawn.fits.log_weight
-    grown = np.flatnonzero(~has & (log_ratio > -np.inf))
-    per_draw = counts[drawn.stratum[grown]] / counts[other_size[grown]]
+    # The log odds that the model with the term is reached by its own draws.
+    log_rates = log(counts) - np.where(counts > 0, table.log_evidence, 0)
+    gain = others.log_weight[copies] - drawn.fits.log_weight[chosen]
+    log_odds = np.full(len(has), np.inf)
+    log_odds[chosen] = np.where(has[chosen], -gain, gain) + np.log(stride[larger])
+    log_odds[chosen] += log_rates[larger] - log_rates[larger - 1]
+    grows = ~has[chosen] & (gain > -np.inf)
+    grown, share = chosen[grows], drawn.share * expit(log_odds)
 
     # Models without the term all give it zero, so one stands for each cell.
     lacking = np.flatnonzero(~has)
     _, first, cell = np.unique(drawn.cell[lacking], return_index=True, return_inverse=True)
     parts = [
-        (np.flatnonzero(has), (drawn.share * expit(-log_ratio))[has]),
+        (np.flatnonzero(has), share[has]),
         (lacking[first], np.bincount(cell, drawn.share[lacking])),
-        (grown, drawn.share[grown] * per_draw * expit(log_ratio[grown])),
+        (grown, share[grown] * counts[size[grown]] / counts[size[grown] + 1]),
     ]
     source, share = map(np.concatenate, zip(*parts, strict=True))
     fits = drawn.fits.take(source)
-    fits.put(slice(len(source) - len(grown), None), others.take(np.cumsum(legal)[grown] - 1))
+    fits.put(slice(len(source) - len(grown), None), others.take(copies[grows]))
     return WeightedModels(fits, share, fits.size, drawn.strata, drawn.batch[source], drawn.batches)

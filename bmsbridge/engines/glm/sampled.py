@@ -12,9 +12,9 @@ from bmsbridge.engines.glm.quadratic import Quadratic
 from bmsbridge.engines.options import RunOptions
 from bmsbridge.engines.sampling.driver import sample_with
 from bmsbridge.engines.sampling.ensemble import Ensemble
-from bmsbridge.evidence.models import ModelFits
+from bmsbridge.evidence.models import ModelFits, distinct_models
 from bmsbridge.evidence.record import Evidence
-from bmsbridge.families.glm.catalogue import Catalogue, keys_of
+from bmsbridge.families.glm.catalogue import Catalogue
 from bmsbridge.families.glm.refinement import importance_of
 from bmsbridge.families.glm.weighing import Scales
 lazy from bmsbridge.engines.glm.chain import LaplaceTarget
@@ -34,7 +34,7 @@ def sample_models(scales: Scales, options: RunOptions) -> tuple[Catalogue, Evide
         return replace(options, tolerance=tolerance * (1 if options.draws else share))
 
     def corrected(evidence: Evidence, rough: ModelFits) -> tuple[Catalogue, Evidence]:
-        distinct, rows = _distinct(rough.included)
+        distinct, rows = distinct_models(rough.included)
         matter = np.bincount(rows, _matter(evidence, len(rows)))
         known = scales.catalogue(distinct, options.n_jobs, matter, options.progress)
         fits, space = known.fits.take(rows), scales.linear.space
@@ -57,7 +57,7 @@ def sample_models(scales: Scales, options: RunOptions) -> tuple[Catalogue, Evide
     evidence = sample_with("native", chains, aimed(0.9))
     failed = np.array(target.failed)[:, scales.linear.space.term_starts[:-1]]
     scales.refuse_unconverged(np.unique(failed[failed.any(axis=1)], axis=0))
-    distinct, rows = _distinct(_listed(evidence))
+    distinct, rows = distinct_models(_listed(evidence))
     return corrected(evidence, scales.at_modes(distinct, options.n_jobs).take(rows))
 
 
@@ -90,12 +90,6 @@ def _matter(evidence: Evidence, count: int, **options: float) -> Floats:
     logs, size = np.log(evidence.sample.weight), evidence.sample.included.sum(axis=1)
     matter = importance_of(logs, size, evidence.table.log_evidence, **options)
     return np.pad(matter, (0, count - len(matter)), constant_values=1e-9)
-
-
-def _distinct(included: Flags) -> tuple[Flags, np.ndarray]:
-    keys = keys_of(included, np.arange(included.shape[1]))
-    _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
-    return included[first], rows
 
 
 def _in_units(evidence: Evidence, units: Floats) -> Evidence:
