@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -5,7 +7,9 @@ from scipy import stats
 from bmsbridge.engines.enumeration import plan, pruning
 from bmsbridge.engines.enumeration import run as runner
 from bmsbridge.engines.enumeration.picks import BEST_MODELS, DRAWS, MANY_DRAWS
+from bmsbridge.engines.options import RunOptions
 from bmsbridge.evidence.record import BATCHES
+from bmsbridge.families.gaussian.g import NO_DATA
 from bmsbridge.families.gaussian.problem import fit_models
 from bmsbridge.models import space
 from tests.enumeration.cases import arrays, assert_identical, one_by_one, run
@@ -59,6 +63,28 @@ def test_a_long_run_gets_its_many_draws_from_an_estimate_of_each_size(problem, m
         own = sample.included[sizes == size]
         assert len(own) > MANY_DRAWS / count / 2
         assert np.abs(own.mean(axis=0) - table.inclusion[size]).max() < 4 * 0.5 / np.sqrt(len(own))
+
+
+def test_a_single_shard_draws_fairly_with_or_without_known_totals(monkeypatch):
+    monkeypatch.setattr(plan, "_SHORTEST_SHARD", 1)
+    problem = problem_of(*arrays(30, 15, noise=2, correlation=0.4))
+    table = one_by_one(problem)[0]
+    for evidence in run(problem), runner.with_many_draws(problem, RunOptions(), table):
+        sample = evidence.sample
+        sizes = sample.included.sum(axis=1)
+        counts = np.bincount(sizes)
+        assert set(counts) in ({DRAWS}, {MANY_DRAWS // 16})
+        found = np.add.reduceat(sample.included, counts.cumsum() - counts, dtype=float) / counts[0]
+        errors = np.sqrt(table.inclusion * (1 - table.inclusion) / counts[0])
+        assert (np.abs(found - table.inclusion) <= 4 * errors + 2 / counts[0]).all()
+
+
+def test_equal_weights_still_give_distinct_best_models():
+    problem = problem_of(*arrays(30, 15))
+    best = run(dataclasses.replace(problem, g=NO_DATA)).sample.best
+    assert len(np.unique(best, axis=0)) == len(best)
+    expected = np.minimum(problem.space.size_counts, BEST_MODELS)
+    np.testing.assert_array_equal(np.bincount(best.sum(axis=1)), expected)
 
 
 def test_the_seed_alone_decides_the_result(problem):

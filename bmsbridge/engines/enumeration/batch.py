@@ -87,8 +87,8 @@ def _fill_lanes(
                 rules.log_scale[size],
                 rules.cutoff[size],
             )
-            work.bar[slot, i] = -picker.best.keys[size, 0]
-            work.rate[slot, i] = picker.draws.keys[size, 0]
+            work.bar[slot, i] = -picker.best.limits[size]
+            work.rate[slot, i] = picker.draws.limits[size]
     for level in range(1, levels + 1):
         term = terms - level
         lanes_of(work.entry)[level] = rules.term_log_weights[term]
@@ -247,7 +247,7 @@ def sum_models(
         factor = lanes_of(work.factors) + levels * factor_row(low)
         _fill_lanes(rules, work, picker, batch, levels, low)
         _factorise(rules, work, factor, levels, low, full)
-        walk(rules, prior, work, picker, batch, levels, least_room, most_room)
+        walk(rules, prior, work, picker, first, levels, least_room, most_room)
         _solve_prefix(factor, lanes_of(work.inverse), low, full)
         for slot in range(levels + 1):
             if work.depths[slot]:

@@ -6,11 +6,12 @@ import numpy as np
 
 from bmsbridge.arrays import Floats, Integers, normalised
 from bmsbridge.engines.enumeration import pruning
-from bmsbridge.engines.enumeration.picks import DRAWS, MANY_DRAWS
+from bmsbridge.engines.enumeration.picks import BEST_MODELS, DRAWS, MANY_DRAWS
 from bmsbridge.engines.enumeration.plan import Plan, make_plan
 from bmsbridge.engines.enumeration.prefixes import random_prefixes
 from bmsbridge.engines.enumeration.shard import Job, doubtful_among, lengthened
 from bmsbridge.engines.enumeration.workspace import PLAIN_LEVELS, largest_size, rules_of
+from bmsbridge.evidence.table import SizeTable
 from bmsbridge.families.gaussian.conditioning import gram_error
 from bmsbridge.families.gaussian.g import CONSTANT
 from bmsbridge.families.gaussian.problem import Problem
@@ -24,28 +25,37 @@ _MOST_CELLS = 2**23  # draws times columns
 
 
 def make_job(
-    problem: Problem, plan: Plan, seed: int, *, ranking: bool = False, many_draws: bool = False
+    problem: Problem,
+    plan: Plan,
+    seed: int,
+    *,
+    ranking: bool = False,
+    many_draws: bool = False,
+    known: SizeTable | None = None,
 ) -> tuple[Job, Plan, Integers]:
     """The job, its final plan, and the problem's term at each place in the job's order.
 
     With ``ranking`` it finds the best models of each size, even those of negligible weight.
+    A repeat, whose table is ``known``, is for the draws and keeps just the best model of each size.
     """
     space, picking = problem.space, ranking or many_draws or not problem.space.listable
     order, sizes, plain = np.arange(space.n_terms), largest_size(space) + 1, False
     floor, cutoff = np.full(sizes, -np.inf), np.full(sizes, np.inf)
     if plan.core_seconds > _WORTH_PRUNING_SECONDS or picking:
-        entered, floor = pruning.forward_selection(problem)
+        if known is None:
+            entered, floor = pruning.forward_selection(problem)
+        else:
+            entered = np.argsort(-known.inclusion.sum(axis=0), kind="stable").tolist()
+            floor = known.log_evidence[:sizes]
         cutoff = cutoff if ranking else pruning.residual_cutoffs(problem, floor)
         order = pruning.decision_order(space, entered, plan.suffix)
         problem = dataclasses.replace(problem, space=pruning.reordered(space, order))
         plan, plain = make_plan(problem), not ranking and _is_plain(problem, floor)
     rules = rules_of(problem.space, plain, np.where(floor > -np.inf, floor, 0.0), cutoff)
     sample_seed = int(seed) if picking else None
-    draws = max(DRAWS, min(MANY_DRAWS // sizes, _MOST_CELLS // (sizes * space.n_columns)))
-    job = Job(
-        problem.space, problem.shrinkage, rules, plan.suffix, floor, sample_seed,
-        draws if many_draws else DRAWS,
-    )  # fmt: skip
+    many = min(MANY_DRAWS // sizes, _MOST_CELLS // (sizes * space.n_columns)) if many_draws else 0
+    counts = BEST_MODELS if known is None else 1, 1 if ranking else max(DRAWS, many)
+    job = Job(problem.space, problem.shrinkage, rules, plan.suffix, floor, sample_seed, *counts)
     return job, plan, order
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bmsbridge.arrays import Flags, Floats
+from bmsbridge.arrays import Floats
 from bmsbridge.engines.enumeration.algebra import FIRST, NOISE, SECOND, WEIGHT
 from bmsbridge.engines.enumeration.picks import Picker, pick
 from bmsbridge.engines.enumeration.twigs import ERROR_VARIANCE, LOG_PRIOR, LOG_WEIGHT, RESIDUAL
@@ -66,7 +66,7 @@ def weigh(
     prior: Shrinkage,
     work: Workspace,
     picker: Picker,
-    prefixes: Flags,
+    first: int,
     count: int,
     slot: int,
     columns: int,
@@ -102,4 +102,4 @@ def weigh(
         lane[MASS_TO_DRAW] -= fields[WEIGHT] * rate[own]
         if np.any((lane[MASS_TO_DRAW] < 0.0) | (fields[LOG_WEIGHT] > bar[own])):
             log_weights, suffix = work.leaves[leaf * LEAF + LOG_WEIGHT], chosen | leaf << 1
-            pick(picker, work.lane, log_weights, work.bar, work.rate, prefixes, own, suffix)
+            pick(picker, work.lane, log_weights, work.bar, work.rate, first, own, suffix)

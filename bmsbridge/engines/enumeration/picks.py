@@ -11,25 +11,27 @@ from typing import NamedTuple
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, Integers
-from bmsbridge.engines.enumeration.workspace import MASS_TO_DRAW, SIZE
+from bmsbridge.engines.enumeration.workspace import MASS_TO_DRAW, MOST_SUFFIX_TERMS, SIZE
 from bmsbridge.engines.splitmix import next_uniform
-from bmsbridge.jit import inner_kernel
+from bmsbridge.jit import APART, COMPACT, inner_kernel
+from bmsbridge.lanes import WIDTH
 
 BEST_MODELS, DRAWS = 128, 768  # of each size
 MANY_DRAWS = 150_000  # of all sizes together, for distributions
 
 
-class Heaps(NamedTuple):
-    """A max-heap for each size."""
+class Bags(NamedTuple):
+    """A bag for each size, which keeps its lesser half whenever it fills."""
 
-    keys: Floats  # (sizes, capacity)
-    places: Integers  # (sizes, capacity): the row of ``models`` that belongs to each key
-    models: Flags  # (sizes, capacity, k)
+    keys: Floats  # (sizes, twice the number wanted)
+    codes: Integers  # of each key's model: the row of its prefix, and then the bits of its suffix
+    counts: Integers
+    limits: Floats  # a key must be less to get in
 
 
 class Picker(NamedTuple):
-    best: Heaps
-    draws: Heaps
+    best: Bags
+    draws: Bags
     state: np.ndarray  # of the random numbers
 
 
@@ -57,23 +59,29 @@ class Picks(NamedTuple):
             models[size, freed] = later.models[size, entering]
         return Picks(keys, models)
 
-    def sorted(self) -> Picks:
-        order = np.arange(len(self.keys))[:, None], np.argsort(self.keys)
-        return Picks(self.keys[order], self.models[order])
+    def least(self, count: int) -> tuple[Flags, Integers]:
+        """Up to ``count`` models of each size, by size and then key, and their ranks."""
+        order = np.argsort(self.keys)[:, :count]
+        order += self.keys.shape[1] * np.arange(len(order))[:, None]
+        found = self.keys.take(order) < np.inf
+        models = self.models.reshape(self.keys.size, self.models.shape[2])
+        return models.take(order[found], axis=0), np.nonzero(found)[1]
 
 
-def new_heaps(limits: Floats, capacity: int, terms: int) -> Heaps:
-    """Heaps that take keys below each size's limit."""
-    keys, places = np.empty((len(limits), capacity)), np.empty((len(limits), capacity), np.int64)
-    keys[:], places[:] = limits[:, None], np.arange(capacity)
-    return Heaps(keys, places, np.zeros((len(limits), capacity, terms), bool))
+def new_bags(limits: Floats, wanted: int) -> Bags:
+    keys = np.full((len(limits), 2 * wanted), np.inf)
+    return Bags(keys, np.zeros(keys.shape, np.int64), np.zeros(len(limits), np.int64), limits)
 
 
-def contents(heaps: Heaps, limits: Floats) -> Picks:
-    keys = np.empty_like(heaps.keys)
-    taken = np.where(heaps.keys < limits[:, None], heaps.keys, np.inf)
-    np.put_along_axis(keys, heaps.places, taken, axis=1)
-    return Picks(keys, heaps.models)
+def contents(bags: Bags, prefixes: Flags, suffix: int) -> Picks:
+    """The least keys, and perhaps some more."""
+    used = slice(bags.counts.max())
+    codes, terms = bags.codes[:, used], prefixes.shape[1]
+    models = prefixes.take(codes >> MOST_SUFFIX_TERMS, axis=0)
+    bits = np.unpackbits(codes.astype(">u2").view(np.uint8)).view(bool)
+    bits = bits.reshape(*codes.shape, MOST_SUFFIX_TERMS)
+    models[..., terms - suffix :] = bits[..., MOST_SUFFIX_TERMS - suffix :]
+    return Picks(bags.keys[:, used], models)
 
 
 @inner_kernel
@@ -82,22 +90,32 @@ def uniform(state: np.ndarray) -> float:
     return number
 
 
-@inner_kernel
-def _offer(heaps: Heaps, size: int, key: float, prefix: Flags, suffix: int) -> None:
-    keys, places = heaps.keys[size], heaps.places[size]
-    if not key < keys[0]:
+@inner_kernel(hints=APART + COMPACT)
+def _select(keys: Floats, codes: Integers, rank: int) -> None:
+    """Put the key of this rank in its place, and the lesser ones before it (Hoare's FIND)."""
+    low, high = 0, len(keys) - 1
+    while low < high:
+        pivot, i, j = keys[rank], low, high
+        while i <= j:
+            while keys[i] < pivot:
+                i += 1
+            while pivot < keys[j]:
+                j -= 1
+            if i <= j:
+                keys[i], keys[j], codes[i], codes[j] = keys[j], keys[i], codes[j], codes[i]
+                i, j = i + 1, j - 1
+        low, high = i if j < rank else low, j if rank < i else high
+
+
+@inner_kernel(forceinline=True)
+def _offer(bags: Bags, size: int, key: float, code: int) -> None:
+    if not key < bags.limits[size]:
         return
-    place, parent, child = places[0], 0, 1
-    while child < len(keys):
-        child += child + 1 < len(keys) and keys[child + 1] > keys[child]
-        if keys[child] <= key:
-            break
-        keys[parent], places[parent] = keys[child], places[child]
-        parent, child = child, 2 * child + 1
-    keys[parent], places[parent] = key, place
-    for term in range(len(prefix) - 1, -1, -1):
-        suffix >>= 1
-        heaps.models[size, place, term] = prefix[term] | (suffix & 1)
+    count, room = bags.counts[size], bags.keys.shape[1]
+    bags.keys[size, count], bags.codes[size, count], bags.counts[size] = key, code, count + 1
+    if count + 1 == room:
+        _select(bags.keys[size], bags.codes[size], room // 2 - 1)
+        bags.counts[size], bags.limits[size] = room // 2, bags.keys[size, room // 2 - 1]
 
 
 @inner_kernel
@@ -107,20 +125,26 @@ def pick(
     log_weights: Floats,
     bars: Floats,
     rates: Floats,
-    prefixes: Flags,
+    first: int,
     slot: int,
     suffix: int,
 ) -> None:
-    """Offer one model from each lane. Bit ``level`` of ``suffix`` marks that term as in."""
+    """Offer one model from each lane, whose prefixes start at row ``first``.
+
+    Bit ``level`` of ``suffix`` marks that term as in.
+    """
     best, draws, bar, rate = picker.best, picker.draws, bars[slot], rates[slot]
-    for i in range(len(prefixes)):
+    for i in range(WIDTH):
+        if not (log_weights[i] > bar[i] or lane[MASS_TO_DRAW, i] < 0):
+            continue
         size = min(int(lane[SIZE, i]) + slot, len(best.keys) - 1)
-        if log_weights[i] > bar[i]:
-            _offer(best, size, -log_weights[i], prefixes[i], suffix)
+        code = (first + i) << MOST_SUFFIX_TERMS | suffix >> 1
+        _offer(best, size, -log_weights[i], code)
         while lane[MASS_TO_DRAW, i] < 0:
-            _offer(draws, size, uniform(picker.state) * rate[i], prefixes[i], suffix)
-            # Only earlier arrivals matter now, so the rest of this weight counts for less.
-            lane[MASS_TO_DRAW, i] *= draws.keys[size, 0] / rate[i]
+            _offer(draws, size, uniform(picker.state) * rate[i], code)
+            if draws.limits[size] < rate[i]:
+                # Only earlier arrivals matter now, so the rest of this weight counts for less.
+                lane[MASS_TO_DRAW, i] *= draws.limits[size] / rate[i]
+                rate[i] = draws.limits[size]
             lane[MASS_TO_DRAW, i] -= math.log(uniform(picker.state))
-            rate[i] = draws.keys[size, 0]
-        bar[i], rate[i] = -best.keys[size, 0], draws.keys[size, 0]
+        bar[i] = -best.limits[size]

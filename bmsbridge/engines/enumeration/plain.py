@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from bmsbridge.arrays import Flags
 from bmsbridge.engines.enumeration.algebra import NOISE, SECOND, WEIGHT, record_row
 from bmsbridge.engines.enumeration.leaves import LARGEST_EXPONENT, TERMS_IN
 from bmsbridge.engines.enumeration.picks import Picker, pick
@@ -96,7 +95,7 @@ def set_bounds(
 
 
 @inner_kernel(forceinline=True)
-def offer_leaves(work: Workspace, picker: Picker, prefixes: Flags, slot: int, chosen: int) -> None:
+def offer_leaves(work: Workspace, picker: Picker, first: int, slot: int, chosen: int) -> None:
     plain, lane, log_scale = lanes_of(work.plain), lanes_of(work.lane), lanes_of(work.log_scale)
     bar, rate, heights = lanes_of(work.bar), lanes_of(work.rate), lanes_of(work.heights)
     mass = lane[MASS_TO_DRAW]
@@ -115,5 +114,5 @@ def offer_leaves(work: Workspace, picker: Picker, prefixes: Flags, slot: int, ch
                 weight > 1e-200, math.log(weight) + log_scale[own], -np.inf
             )
             log_weights, suffix = work.plain[_LOG_WEIGHT], chosen | leaf << 1
-            pick(picker, work.lane, log_weights, work.bar, work.rate, prefixes, own, suffix)
+            pick(picker, work.lane, log_weights, work.bar, work.rate, first, own, suffix)
             heights[own] = math.exp(min(bar[own] - log_scale[own], LARGEST_EXPONENT))

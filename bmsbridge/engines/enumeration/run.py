@@ -12,11 +12,11 @@ from bmsbridge.engines.enumeration.checkpoint import Checkpoint
 from bmsbridge.engines.enumeration.job import core_seconds, make_job
 from bmsbridge.engines.enumeration.plan import make_plan
 from bmsbridge.engines.enumeration.schedule import run_job
-from bmsbridge.engines.enumeration.shard import Totals, keeps_cross_moments
+from bmsbridge.engines.enumeration.shard import Job, Totals, keeps_cross_moments
 from bmsbridge.engines.options import RunOptions
 from bmsbridge.evidence.record import BATCHES, Evidence, ModelSample
 from bmsbridge.evidence.table import SizeTable
-from bmsbridge.families.gaussian.g import CONSTANT, GPrior
+from bmsbridge.families.gaussian.g import CONSTANT
 from bmsbridge.families.gaussian.problem import Problem
 from bmsbridge.families.gaussian.space import GaussianSpace
 from bmsbridge.jit import is_compiled
@@ -78,7 +78,7 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
     checkpoint = None
     if options.checkpoint is not None:
         checkpoint = Checkpoint(options.checkpoint, job, [plan.shard_prefixes, *order.tolist()])
-    return _evidence(space, problem.g, order, run_job(job, plan, options, checkpoint))
+    return _evidence(problem, job, order, run_job(job, plan, options, checkpoint))
 
 
 def is_repeated(problem: Problem, repeats: int = 1) -> bool:
@@ -88,17 +88,17 @@ def is_repeated(problem: Problem, repeats: int = 1) -> bool:
 
 def with_many_draws(problem: Problem, options: RunOptions, known: SizeTable) -> Evidence:
     """Enumerate again. The ``known`` totals tell at once which models will be drawn."""
-    job, plan, order = make_job(problem, make_plan(problem), options.seed, many_draws=True)
-    job = dataclasses.replace(job, floor=known.log_evidence[: len(job.floor)])
-    return _evidence(problem.space, problem.g, order, run_job(job, plan, options, None))
+    job, plan, order = make_job(
+        problem, make_plan(problem), options.seed, many_draws=True, known=known
+    )
+    return _evidence(problem, job, order, run_job(job, plan, options, None))
 
 
 def best_models(problem: Problem, n_jobs: int) -> Flags:
     """`ModelSample.best` for a listable space, far sooner than by listing it."""
     job, plan, order = make_job(problem, make_plan(problem), 0, ranking=True)
-    sample = _sample(run_job(job, plan, RunOptions(n_jobs=n_jobs, progress=False), None), order)
-    assert sample is not None
-    return sample.best
+    totals = run_job(job, plan, RunOptions(n_jobs=n_jobs, progress=False), None)
+    return totals.picks[0].least(job.best)[0].take(np.argsort(order), axis=1)
 
 
 def _refuse_if_too_long(space: GaussianSpace, seconds: float, n_jobs: int) -> None:
@@ -115,9 +115,9 @@ def _refuse_if_too_long(space: GaussianSpace, seconds: float, n_jobs: int) -> No
         )
 
 
-def _evidence(space: GaussianSpace, g: GPrior, order: Integers, totals: Totals) -> Evidence:
+def _evidence(problem: Problem, job: Job, order: Integers, totals: Totals) -> Evidence:
     """Turn sums into averages, in the caller's order of terms."""
-    sums, sizes = totals.sums, space.n_terms + 1
+    space, g, sums, sizes = problem.space, problem.g, totals.sums, problem.space.n_terms + 1
     weight = np.where(sums.weight > 0, sums.weight, 1.0)
 
     def averaged(values: Floats) -> Floats:
@@ -143,18 +143,14 @@ def _evidence(space: GaussianSpace, g: GPrior, order: Integers, totals: Totals) 
         averaged(sums.error_variance)[:, None],
     )
     cross_moments = None if cross is None else averaged(cross)
-    return Evidence("native", table, cross_moments, sample=_sample(totals, order))
+    return Evidence("native", table, cross_moments, sample=_sample(job, totals, order))
 
 
-def _sample(totals: Totals, order: Integers) -> ModelSample | None:
+def _sample(job: Job, totals: Totals, order: Integers) -> ModelSample | None:
     if not totals.picks:
         return None
-    best, draws = (picks.sorted() for picks in totals.picks)
-
-    def in_order(models: Flags) -> Flags:
-        return np.ascontiguousarray(models[:, np.argsort(order)])
-
-    drawn = np.isfinite(draws.keys)
-    batch = np.nonzero(drawn)[1] % BATCHES
-    found = best.models[np.isfinite(best.keys)]
-    return ModelSample(in_order(draws.models[drawn]), np.ones(len(batch)), batch, in_order(found))
+    best, (draws, ranks) = totals.picks[0].least(job.best)[0], totals.picks[1].least(job.draws)
+    back = np.argsort(order)
+    return ModelSample(
+        draws.take(back, axis=1), np.ones(len(draws)), ranks % BATCHES, best.take(back, axis=1)
+    )

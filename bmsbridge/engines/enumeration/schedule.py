@@ -26,7 +26,7 @@ def run_job(job: Job, plan: Plan, options: RunOptions, checkpoint: Checkpoint | 
     split = job.space.n_terms - job.suffix
     shards = enumerate(list_prefixes(job.rules, split, plan.shard_prefixes, after), done)
     opening = list(itertools.islice(shards, 2))
-    if len(opening) == 1 and job.seed is None and not checkpoint:
+    if len(opening) == 1 and not checkpoint:
         return run_shard(job, *opening[0])
 
     if state is None:

@@ -8,13 +8,7 @@ import numpy as np
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.engines.enumeration.batch import Sums, sum_models
 from bmsbridge.engines.enumeration.leaves import LARGEST_EXPONENT
-from bmsbridge.engines.enumeration.picks import (
-    BEST_MODELS,
-    Picker,
-    Picks,
-    contents,
-    new_heaps,
-)
+from bmsbridge.engines.enumeration.picks import Picker, Picks, contents, new_bags
 from bmsbridge.engines.enumeration.workspace import Rules, allocate, largest_size
 from bmsbridge.families.gaussian.shrinkage import Shrinkage
 from bmsbridge.families.gaussian.space import GaussianSpace
@@ -35,7 +29,8 @@ class Job:
     suffix: int
     floor: Floats  # at or below each size's ln L_j, and the closer the fewer draws are wasted
     seed: int | None  # None when no sample is wanted
-    draws: int  # of each size
+    best: int  # of each size
+    draws: int  # likewise
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +42,7 @@ class Totals:
     @classmethod
     def empty(cls, job: Job) -> Totals:
         sizes, terms = len(job.floor), job.space.n_terms
-        capacities = [] if job.seed is None else [BEST_MODELS, job.draws]
+        capacities = [] if job.seed is None else [job.best, job.draws]
         picks = tuple(Picks.empty(sizes, capacity, terms) for capacity in capacities)
         return cls(job.rules.log_scale, _no_sums(job), picks)
 
@@ -71,7 +66,7 @@ def run_shard(job: Job, number: int, prefixes: Flags) -> Totals:
         room = np.minimum(rules.max_size - prefixes.sum(axis=1), job.suffix)
         prefixes = prefixes[np.argsort(room.astype(np.int8), kind="stable")]
     while True:
-        picker, horizon = _new_picker(job, rules, number)
+        picker = _new_picker(job, rules, number)
         sums = _no_sums(job)
         doubtful = _add(job, rules, picker, prefixes, job.suffix, sums)
         peak = np.maximum(-picker.best.keys.min(axis=1), job.floor)
@@ -82,7 +77,7 @@ def run_shard(job: Job, number: int, prefixes: Flags) -> Totals:
     _add_doubtful(job, rules, doubtful, job.suffix, sums)
     if job.seed is None:
         return Totals(rules.log_scale, sums, ())
-    best, draws = contents(picker.best, np.full(len(peak), np.inf)), contents(picker.draws, horizon)
+    best, draws = (contents(bags, prefixes, job.suffix) for bags in (picker.best, picker.draws))
     log_times = np.log(draws.keys) - rules.log_scale[:, None]
     return Totals(rules.log_scale, sums, (best, Picks(log_times, draws.models)))
 
@@ -100,19 +95,19 @@ def _no_sums(job: Job) -> Sums:
     return Sums(np.zeros(sizes), np.zeros(sizes), by_column[0], by_column[1], cross)
 
 
-def _new_picker(job: Job, rules: Rules, number: int | None) -> tuple[Picker, Floats]:
-    """A picker, and the time up to which it draws. It always finds each size's largest weight."""
-    sizes, terms, state = len(job.floor), job.space.n_terms, np.zeros(1, np.uint64)
+def _new_picker(job: Job, rules: Rules, number: int | None) -> Picker:
+    """Even without a sample, it finds each size's largest weight."""
+    sizes, state = len(job.floor), np.zeros(1, np.uint64)
     if job.seed is None or number is None:
         horizon, capacities = np.zeros(sizes), (1, 1)
     else:
         # By this time the whole size has the arrivals that it needs, with ten SDs to spare.
         expected = job.draws + 10 * job.draws**0.5
         horizon = expected * np.exp(np.minimum(rules.log_scale - job.floor, _SCALE_SLACK))
-        capacities = (BEST_MODELS, job.draws)
+        capacities = (job.best, job.draws)
         state[:] = np.random.SeedSequence([job.seed, number]).generate_state(1, np.uint64)
-    best = new_heaps(np.full(sizes, np.inf), capacities[0], terms)
-    return Picker(best, new_heaps(horizon, capacities[1], terms), state), horizon
+    best = new_bags(np.full(sizes, np.inf), capacities[0])
+    return Picker(best, new_bags(horizon, capacities[1]), state)
 
 
 def _add(job: Job, rules: Rules, picker: Picker, prefixes: Flags, suffix: int, sums: Sums) -> Flags:
@@ -127,7 +122,7 @@ def _add_doubtful(job: Job, rules: Rules, prefixes: Flags, suffix: int, sums: Su
     """Move terms from the suffix to the prefix until no digits are lost."""
     for start in range(0, len(prefixes), _DOUBTFUL_AT_ONCE):
         longer, shorter = lengthened(job.space, prefixes[start : start + _DOUBTFUL_AT_ONCE], suffix)
-        doubtful = _add(job, rules, _new_picker(job, rules, None)[0], longer, shorter, sums)
+        doubtful = _add(job, rules, _new_picker(job, rules, None), longer, shorter, sums)
         _add_doubtful(job, rules, doubtful, shorter, sums)
 
 
@@ -143,5 +138,4 @@ def lengthened(space: GaussianSpace, prefixes: Flags, suffix: int) -> tuple[Flag
 
 
 def doubtful_among(job: Job, prefixes: Flags, suffix: int) -> Flags:
-    picker, _ = _new_picker(job, job.rules, None)
-    return _add(job, job.rules, picker, prefixes, suffix, _no_sums(job))
+    return _add(job, job.rules, _new_picker(job, job.rules, None), prefixes, suffix, _no_sums(job))

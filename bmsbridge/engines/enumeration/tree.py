@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from bmsbridge.arrays import Flags
 from bmsbridge.engines.enumeration import plain, twigs
 from bmsbridge.engines.enumeration.algebra import (
     WEIGHT,
@@ -88,7 +87,7 @@ def walk(
     prior: Shrinkage,
     work: Workspace,
     picker: Picker,
-    prefixes: Flags,
+    first: int,
     levels: int,
     least_room: int,
     most_room: int,
@@ -165,7 +164,7 @@ def walk(
                     _push(work, stride, slot + 5, PLAIN_LEVELS + 1),
                 ),
             )
-            plain.offer_leaves(work, picker, prefixes, slot, chosen)
+            plain.offer_leaves(work, picker, first, slot, chosen)
             found = ((2 << PLAIN_LEVELS) - 1) << slot
             level += 1
 
@@ -198,7 +197,7 @@ def walk(
                     row = factor + factor_row(i)
                     residual += row[i] * row[0] * row[0]
                 leaves[RESIDUAL] = residual
-            weigh(prior, work, picker, prefixes, LEAVES if twig else 1, slot, columns, chosen)
+            weigh(prior, work, picker, first, LEAVES if twig else 1, slot, columns, chosen)
             if twig:
                 twigs.ascend(
                     0,
