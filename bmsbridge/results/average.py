@@ -72,9 +72,10 @@ class Average[F: Fitted](Printable, ABC):
     def _conclusion(self, verdicts: Any, lower: pd.Series, upper: pd.Series, over: str = "") -> str:
         """The covariates by verdict, likeliest first, with signs from bounds on their means."""
         owners, order = self._design.term_of_column, np.argsort(-self._inclusion.value.sum(axis=0))
-        signs = np.bincount(owners, 1.0 * (lower > 0) - (upper < 0)) * (np.bincount(owners) == 1)
-        named = pd.Series(np.asarray(verdicts), self._design.term_index)
-        return conclusion(named.iloc[order], over, signs[order])
+        signs = np.bincount(owners, 1.0 * (lower.to_numpy() > 0) - (upper.to_numpy() < 0))
+        signs *= np.bincount(owners) == 1
+        names = self._design.term_index[order]
+        return conclusion(np.asarray(verdicts)[order], names, over, signs[order])
 
     @abstractmethod
     def _columns(self, estimate: Estimate, name: str) -> Columns:

@@ -75,7 +75,7 @@ class Comparison(Printable):
         )
         key = tuple(f"{n}: {label}" for n, label in enumerate(labels, 1))
         shown = shown.assign(verdict=verdict).iloc[np.argsort(-table["lower"], kind="stable")]
-        said = conclusion(shown["verdict"], "these priors")
+        said = conclusion(shown["verdict"].to_numpy(), shown.index, "these priors")
         return Summary(
             (said, "Inclusion probabilities under each prior", *key), shown, self.caveats()
         )

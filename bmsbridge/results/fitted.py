@@ -23,6 +23,7 @@ from bmsbridge.families.rules import with_priors
 from bmsbridge.models.priors import Inclusion, ModelPrior
 from bmsbridge.posterior.theta_support import theta_support
 from bmsbridge.results.classical import Classical, classical
+from bmsbridge.results.frames import labelled
 from bmsbridge.text import provenance
 from bmsbridge.text.summary import Printable
 
@@ -163,10 +164,11 @@ class Fitted(Printable):
         """
         low, high = np.clip((0.01, 0.99), *(self.sampling.theta_range if self.sampling else (0, 1)))
         grid = self.search.theta_grid(thetas, low, high)
-        table = pd.DataFrame(theta_support(self.search, grid), pd.Index(grid, name="theta"))
-        table["log_marginal_likelihood"] += self.search.family.null_log_likelihood
-        table[["prior_size", "posterior_size"]] += self.design.n_always_terms
-        return table
+        found = theta_support(self.search, grid)
+        found["log_marginal_likelihood"] += self.search.family.null_log_likelihood
+        for size in "prior_size", "posterior_size":
+            found[size] += self.design.n_always_terms
+        return labelled(found, pd.Index(grid, name="theta"))
 
     def _coefficients_in(self, models: ModelFits) -> pd.DataFrame:
         means = models.mean[:, self.design.column_positions] * self._units()

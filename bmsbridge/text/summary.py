@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from bmsbridge.text.escaping import printable
@@ -82,10 +83,12 @@ def _aligned(cells: pd.DataFrame) -> str:
 
 
 def _as_text(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
-    cells = table.map(
-        lambda cell: short(cell, digits) if isinstance(cell, float) else printable(cell)
-    )
-    return cells.rename(index=printable, columns=printable).rename_axis(
+    def text(cell: object) -> str:
+        return short(cell, digits) if isinstance(cell, float) else printable(cell)
+
+    cells = np.frompyfunc(text, 1, 1)(table.astype(object).to_numpy())
+    labelled = pd.DataFrame(cells, table.index, table.columns, object)
+    return labelled.rename(index=printable, columns=printable).rename_axis(
         [None] * table.index.nlevels
     )
 

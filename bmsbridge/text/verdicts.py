@@ -1,9 +1,9 @@
 """Whether a result stays on one side of a threshold under every prior."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-lazy import pandas as pd
 
 from bmsbridge.arrays import Flags, Floats
 
@@ -34,13 +34,13 @@ def verdicts_of(
     return np.select(sides, words, DEPENDS).astype(object)
 
 
-def conclusion(verdicts: pd.Series, over: str, signs: Floats | None = None) -> str:
+def conclusion(verdicts: np.ndarray, names: Any, over: str, signs: Floats | float = 0.0) -> str:
     """The covariates by verdict, in the order given. ``signs`` are NaN or zero where unknown."""
     if (verdicts == WITHHELD).any():
         return NO_VERDICT
-    marks = np.zeros(len(verdicts)) if signs is None else signs * verdicts.isin([ROBUSTLY_IN, IN])
+    marks = signs * ((verdicts == ROBUSTLY_IN) | (verdicts == IN))
     endings = np.select([marks > 0, marks < 0], [" (+)", " (−)"], "")
-    names = np.array([f"{name}{end}" for name, end in zip(verdicts.index, endings, strict=True)])
+    names = np.array([f"{name}{end}" for name, end in zip(names, endings, strict=True)])
     headings = {
         ROBUSTLY_IN: f"Robustly in over {over}",
         IN: "More likely in than out",
@@ -52,7 +52,7 @@ def conclusion(verdicts: pd.Series, over: str, signs: Floats | None = None) -> s
     parts = [
         f"{heading}: {listed(names[own])}."
         for kind, heading in headings.items()
-        if (own := (verdicts == kind).to_numpy()).any()
+        if (own := verdicts == kind).any()
     ]
     return " ".join(parts) or "The data had no say in which covariates are included."
 
