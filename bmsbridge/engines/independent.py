@@ -39,7 +39,7 @@ def best(family: Gaussian, n_jobs: int) -> Flags | None:
 def draws(family: Gaussian, options: RunOptions, known: SizeTable) -> ModelSample | None:
     if not enumeration.is_repeated(family.problem):
         return None
-    return enumeration.with_many_draws(family.problem, options, known).sample
+    return enumeration.draw_again(family.problem, options, known.log_evidence).sample
 
 
 def stand_in(family: Gaussian, leaders: Leaders) -> StandIn:

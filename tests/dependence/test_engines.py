@@ -8,6 +8,7 @@ import pytest
 from scipy.special import softmax
 
 import bmsbridge as bb
+from bmsbridge.engines.enumeration.picks import MANY_DRAWS
 from bmsbridge.families.gaussian.problem import fit_models
 from tests.dependence.tables import NAMES, simulate
 
@@ -86,6 +87,17 @@ def test_an_enumeration_too_long_to_list(tmp_path):
     total = np.logaddexp.reduce(singles.to_numpy()) - fit.search.family.null_log_likelihood
     assert total == pytest.approx(exact.log_evidence[1], abs=2e-4)
     assert len(list(tmp_path.iterdir())) > 5
+
+
+def test_the_nodes_of_a_repeated_enumeration_draw_by_their_shares():
+    search = bb.fit(wide(17), "y", groups="site").search
+    sample, exact = search.draws, search.evidence.table
+    sizes = sample.included.sum(axis=1)
+    for size, inclusion in enumerate(exact.inclusion):
+        own = sample.included[sizes == size]
+        assert len(own) > MANY_DRAWS / len(exact.inclusion)
+        errors = np.sqrt(inclusion * (1 - inclusion) / len(own))
+        assert (np.abs(own.mean(axis=0) - inclusion) <= 4 * errors + 2 / len(own)).all()
 
 
 def test_a_long_list_keeps_a_sample_of_each_light_model_s_nodes(monkeypatch):

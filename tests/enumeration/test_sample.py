@@ -69,7 +69,7 @@ def test_a_single_shard_draws_fairly_with_or_without_known_totals(monkeypatch):
     monkeypatch.setattr(plan, "_SHORTEST_SHARD", 1)
     problem = problem_of(*arrays(30, 15, noise=2, correlation=0.4))
     table = one_by_one(problem)[0]
-    for evidence in run(problem), runner.with_many_draws(problem, RunOptions(), table):
+    for evidence in run(problem), runner.draw_again(problem, RunOptions(), table.log_evidence):
         sample = evidence.sample
         sizes = sample.included.sum(axis=1)
         counts = np.bincount(sizes)

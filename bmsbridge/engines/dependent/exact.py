@@ -1,13 +1,12 @@
 """Enumerating at each node."""
 
 import dataclasses
-import itertools
 
 import numpy as np
 
 from bmsbridge.engines import bms, enumeration
-from bmsbridge.engines.dependent.pooling import pooled, shares
-from bmsbridge.engines.dependent.visits import own_options, search_nodes
+from bmsbridge.engines.dependent.pooling import joined_samples, pooled
+from bmsbridge.engines.dependent.visits import search_nodes
 from bmsbridge.engines.options import RunOptions
 from bmsbridge.evidence.record import Evidence, ModelSample
 from bmsbridge.evidence.table import SizeTable, tabulate
@@ -40,17 +39,15 @@ def enumerate_models(family: Dependent, options: RunOptions, *, in_bms: bool) ->
 
 
 def draws(family: Dependent, options: RunOptions, known: SizeTable) -> ModelSample | None:
+    """Each node draws at the rate that the ``known`` totals of all the nodes call for."""
     nodes = family.nodes
-    if not enumeration.is_repeated(nodes[nodes.peaks[0]].problem, len(nodes.usual)):
+    if family.space.dilution or not enumeration.is_repeated(
+        nodes[nodes.peaks[0]].problem, len(nodes.usual)
+    ):
         return None
 
     def at(node: Node, own: RunOptions) -> Evidence:
-        return enumeration.enumerate_models(node.problem, own)
+        log_totals = known.log_evidence + nodes.null_log_mass - node.log_mass
+        return enumeration.draw_again(node.problem, own, log_totals)
 
-    found = search_nodes(family, at, options)
-    matters = shares(list(found), [one.table for one in found.values()])[1].max(axis=1) > 1e-4
-    again = {
-        node: enumeration.with_many_draws(node.problem, own_options(options, node), one.table)
-        for node, one in itertools.compress(found.items(), matters)
-    }
-    return pooled(family, again, options.seed).sample
+    return joined_samples(family, search_nodes(family, at, options))

@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats
+from bmsbridge.engines.enumeration.picks import BEST_MODELS
 from bmsbridge.evidence.record import Evidence, ModelSample
 from bmsbridge.evidence.table import SizeTable
 from bmsbridge.families.gaussian.dependent.family import Dependent
 from bmsbridge.families.gaussian.dependent.nodes import Node
 
 type Found = Mapping[Node, Evidence]
-
-_MOST_BEST = 128  # of each size
 
 
 def shares(nodes: Sequence[Node], tables: Sequence[SizeTable]) -> tuple[Floats, Floats]:
@@ -51,30 +50,38 @@ def pooled(family: Dependent, found: Found, seed: int) -> Evidence:
                 one.cross_moments * share[:, None, None] * np.outer(node.units, node.units)
             )
     if first.sample is not None:
-        sample = _pooled_sample(family, [one.sample for one in each if one.sample], by_size, seed)
+        sample = _resampled(family, found, by_size, seed)
     table = pooled_table(family, nodes, tables)
     return Evidence(first.engine, table, cross_moments, sample=sample, software=first.software)
 
 
-def _pooled_sample(
-    family: Dependent, samples: list[ModelSample], by_size: Floats, seed: int
-) -> ModelSample:
+def joined_samples(family: Dependent, found: Found) -> ModelSample:
+    """All the nodes' draws as they are, and the best of their best models."""
+    samples = [one.sample for one in found.values() if one.sample]
+    by_size = shares(list(found), [one.table for one in found.values()])[1]
+    included, weight, batch = (
+        np.concatenate(part)
+        for part in zip(*((s.included, s.weight, s.batch) for s in samples), strict=True)
+    )
+    return ModelSample(included, weight, batch, _best(family, samples, by_size))
+
+
+def _resampled(family: Dependent, found: Found, by_size: Floats, seed: int) -> ModelSample:
     """As many draws of each size as one node has, shared among the nodes by their weight."""
     rng, count = np.random.default_rng(seed), by_size.shape[1]
     weights, most = [], np.zeros(count)
-    for sample, share in zip(samples, by_size, strict=True):
-        sizes = sample.included.sum(axis=1)
-        weights.append(sample.weight * share[sizes] / np.bincount(sizes, sample.weight)[sizes])
+    for one, share in zip(found.values(), by_size, strict=True):
+        assert one.sample is not None
+        sizes, weight = one.sample.included.sum(axis=1), one.sample.weight
+        weights.append(weight * share[sizes] / np.bincount(sizes, weight)[sizes])
         most = np.maximum(most, np.bincount(sizes, minlength=count))
-    included = np.vstack([sample.included for sample in samples])
-    batch, sizes = np.concatenate([sample.batch for sample in samples]), included.sum(axis=1)
+    joined = joined_samples(family, found)
+    included, batch, sizes = joined.included, joined.batch, joined.included.sum(axis=1)
     order = np.lexsort([batch, sizes])
     reached = np.floor(np.cumsum((np.concatenate(weights) * most[sizes])[order]) + rng.random())
     copies = np.diff(reached, prepend=0)
     kept = order[copies > 0]
-    return ModelSample(
-        included[kept], copies[copies > 0], batch[kept], _best(family, samples, by_size)
-    )
+    return ModelSample(included[kept], copies[copies > 0], batch[kept], joined.best)
 
 
 def _best(family: Dependent, samples: list[ModelSample], by_size: Floats) -> Flags:
@@ -84,4 +91,4 @@ def _best(family: Dependent, samples: list[ModelSample], by_size: Floats) -> Fla
     fits = family.fit(np.unique(np.vstack(found), axis=0))
     order = np.lexsort([-fits.log_weight, fits.size])
     sizes = fits.size[order]
-    return fits.included[order[np.arange(len(sizes)) - np.searchsorted(sizes, sizes) < _MOST_BEST]]
+    return fits.included[order[np.arange(len(sizes)) - np.searchsorted(sizes, sizes) < BEST_MODELS]]

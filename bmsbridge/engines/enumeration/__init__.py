@@ -2,18 +2,18 @@
 
 from bmsbridge.engines.enumeration.run import (
     best_models,
+    draw_again,
     enumerate_models,
     is_quick,
     is_repeated,
     is_sooner_listed,
-    with_many_draws,
 )
 
 __all__ = [
     "best_models",
+    "draw_again",
     "enumerate_models",
     "is_quick",
     "is_repeated",
     "is_sooner_listed",
-    "with_many_draws",
 ]

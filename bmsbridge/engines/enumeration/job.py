@@ -6,12 +6,11 @@ import numpy as np
 
 from bmsbridge.arrays import Floats, Integers, normalised
 from bmsbridge.engines.enumeration import pruning
-from bmsbridge.engines.enumeration.picks import BEST_MODELS, DRAWS, MANY_DRAWS
+from bmsbridge.engines.enumeration.picks import DRAWS, MANY_DRAWS
 from bmsbridge.engines.enumeration.plan import Plan, make_plan
 from bmsbridge.engines.enumeration.prefixes import random_prefixes
 from bmsbridge.engines.enumeration.shard import Job, doubtful_among, lengthened
 from bmsbridge.engines.enumeration.workspace import PLAIN_LEVELS, largest_size, rules_of
-from bmsbridge.evidence.table import SizeTable
 from bmsbridge.families.gaussian.conditioning import gram_error
 from bmsbridge.families.gaussian.g import CONSTANT
 from bmsbridge.families.gaussian.problem import Problem
@@ -25,38 +24,35 @@ _MOST_CELLS = 2**23  # draws times columns
 
 
 def make_job(
-    problem: Problem,
-    plan: Plan,
-    seed: int,
-    *,
-    ranking: bool = False,
-    many_draws: bool = False,
-    known: SizeTable | None = None,
+    problem: Problem, plan: Plan, seed: int | None, *, ranking: bool = False
 ) -> tuple[Job, Plan, Integers]:
     """The job, its final plan, and the problem's term at each place in the job's order.
 
-    With ``ranking`` it finds the best models of each size, even those of negligible weight.
-    A repeat, whose table is ``known``, is for the draws and keeps just the best model of each size.
+    It keeps a sample if it has a ``seed``. With ``ranking`` it finds the best models of each size,
+    even those of negligible weight.
     """
-    space, picking = problem.space, ranking or many_draws or not problem.space.listable
+    space = problem.space
     order, sizes, plain = np.arange(space.n_terms), largest_size(space) + 1, False
     floor, cutoff = np.full(sizes, -np.inf), np.full(sizes, np.inf)
-    if plan.core_seconds > _WORTH_PRUNING_SECONDS or picking:
-        if known is None:
-            entered, floor = pruning.forward_selection(problem)
-        else:
-            entered = np.argsort(-known.inclusion.sum(axis=0), kind="stable").tolist()
-            floor = known.log_evidence[:sizes]
+    if plan.core_seconds > _WORTH_PRUNING_SECONDS or seed is not None:
+        entered, floor = pruning.forward_selection(problem)
         cutoff = cutoff if ranking else pruning.residual_cutoffs(problem, floor)
         order = pruning.decision_order(space, entered, plan.suffix)
         problem = dataclasses.replace(problem, space=pruning.reordered(space, order))
         plan, plain = make_plan(problem), not ranking and _is_plain(problem, floor)
     rules = rules_of(problem.space, plain, np.where(floor > -np.inf, floor, 0.0), cutoff)
-    sample_seed = int(seed) if picking else None
-    many = min(MANY_DRAWS // sizes, _MOST_CELLS // (sizes * space.n_columns)) if many_draws else 0
-    counts = BEST_MODELS if known is None else 1, 1 if ranking else max(DRAWS, many)
-    job = Job(problem.space, problem.shrinkage, rules, plan.suffix, floor, sample_seed, *counts)
-    return job, plan, order
+    return (
+        Job(problem.space, problem.shrinkage, rules, plan.suffix, floor, floor, seed),
+        plan,
+        order,
+    )
+
+
+def with_many_draws(job: Job, log_totals: Floats) -> Job:
+    """Without close ``log_totals``, each shard would make as many draws as the whole run needs."""
+    sizes = len(job.floor)
+    draws = max(DRAWS, min(MANY_DRAWS // sizes, _MOST_CELLS // (sizes * job.space.n_columns)))
+    return dataclasses.replace(job, log_totals=job.floor.clip(log_totals[:sizes]), draws=draws)
 
 
 def _is_plain(problem: Problem, floor: Floats) -> bool:
@@ -80,7 +76,7 @@ def core_seconds(problem: Problem, plan: Plan, limit: float) -> float:
     seconds = plan.core_seconds
     if not limit / _WORST_SLOWDOWN < seconds <= limit or gram_error(problem) < _WELL_CONDITIONED:
         return seconds
-    job, plan, _ = make_job(problem, plan, 0)
+    job, plan, _ = make_job(problem, plan, None)
     problem, suffix = dataclasses.replace(problem, space=job.space), job.suffix
     prefixes, log_counts = random_prefixes(job.space, job.space.n_terms - suffix)
     room = np.minimum(largest_size(job.space) - prefixes.sum(axis=1), suffix)

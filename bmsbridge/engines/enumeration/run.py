@@ -9,7 +9,7 @@ from bmsbridge.arrays import Flags, Floats, Integers, log
 from bmsbridge.engines.enumeration import pruning
 from bmsbridge.engines.enumeration.batch import sum_models
 from bmsbridge.engines.enumeration.checkpoint import Checkpoint
-from bmsbridge.engines.enumeration.job import core_seconds, make_job
+from bmsbridge.engines.enumeration.job import core_seconds, make_job, with_many_draws
 from bmsbridge.engines.enumeration.plan import make_plan
 from bmsbridge.engines.enumeration.schedule import run_job
 from bmsbridge.engines.enumeration.shard import Job, Totals, keeps_cross_moments
@@ -69,12 +69,11 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
     space, plan = problem.space, make_plan(problem)
     if not options.force:
         _refuse_if_too_long(space, core_seconds(problem, plan, _DAY), options.n_jobs)
-    many_draws = not is_repeated(problem)
-    job, plan, order = make_job(problem, plan, options.seed, many_draws=many_draws)
-    if many_draws:
-        # Without a close floor, every shard would make as many draws as the whole run needs.
-        likely = pruning.estimated_evidence(problem) - _OVERESTIMATE
-        job = dataclasses.replace(job, floor=job.floor.clip(likely))
+    short = is_repeated(problem)
+    seed = None if short and space.listable else int(options.seed)
+    job, plan, order = make_job(problem, plan, seed)
+    if not short:
+        job = with_many_draws(job, pruning.estimated_evidence(problem) - _OVERESTIMATE)
     checkpoint = None
     if options.checkpoint is not None:
         checkpoint = Checkpoint(options.checkpoint, job, [plan.shard_prefixes, *order.tolist()])
@@ -82,21 +81,24 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
 
 
 def is_repeated(problem: Problem, repeats: int = 1) -> bool:
-    """Whether a run is so short that `with_many_draws` repeats it, if distributions are wanted."""
+    """Whether a run is so short that `draw_again` repeats it, if distributions are wanted."""
     return repeats * make_plan(problem).core_seconds <= _REPEATED_CORE_SECONDS
 
 
-def with_many_draws(problem: Problem, options: RunOptions, known: SizeTable) -> Evidence:
-    """Enumerate again. The ``known`` totals tell at once which models will be drawn."""
-    job, plan, order = make_job(
-        problem, make_plan(problem), options.seed, many_draws=True, known=known
-    )
+def draw_again(problem: Problem, options: RunOptions, log_totals: Floats) -> Evidence:
+    """Enumerate for many draws from ``log_totals``, of which each size gets its own share.
+
+    The sample has just one best model of each size.
+    """
+    job, plan, order = make_job(problem, make_plan(problem), int(options.seed))
+    job = dataclasses.replace(with_many_draws(job, log_totals), best=1)
     return _evidence(problem, job, order, run_job(job, plan, options, None))
 
 
 def best_models(problem: Problem, n_jobs: int) -> Flags:
     """`ModelSample.best` for a listable space, far sooner than by listing it."""
     job, plan, order = make_job(problem, make_plan(problem), 0, ranking=True)
+    job = dataclasses.replace(job, draws=1)
     totals = run_job(job, plan, RunOptions(n_jobs=n_jobs, progress=False), None)
     return totals.picks[0].least(job.best)[0].take(np.argsort(order), axis=1)
 

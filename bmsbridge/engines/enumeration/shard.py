@@ -8,7 +8,14 @@ import numpy as np
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.engines.enumeration.batch import Sums, sum_models
 from bmsbridge.engines.enumeration.leaves import LARGEST_EXPONENT
-from bmsbridge.engines.enumeration.picks import Picker, Picks, contents, new_bags
+from bmsbridge.engines.enumeration.picks import (
+    BEST_MODELS,
+    DRAWS,
+    Picker,
+    Picks,
+    contents,
+    new_bags,
+)
 from bmsbridge.engines.enumeration.workspace import Rules, allocate, largest_size
 from bmsbridge.families.gaussian.shrinkage import Shrinkage
 from bmsbridge.families.gaussian.space import GaussianSpace
@@ -27,10 +34,11 @@ class Job:
     prior: Shrinkage
     rules: Rules
     suffix: int
-    floor: Floats  # at or below each size's ln L_j, and the closer the fewer draws are wasted
+    floor: Floats  # at or below each size's ln L_j
+    log_totals: Floats  # the weight that is to get `draws`; the closer, the fewer are wasted
     seed: int | None  # None when no sample is wanted
-    best: int  # of each size
-    draws: int  # likewise
+    best: int = BEST_MODELS  # of each size
+    draws: int = DRAWS  # likewise
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +111,7 @@ def _new_picker(job: Job, rules: Rules, number: int | None) -> Picker:
     else:
         # By this time the whole size has the arrivals that it needs, with ten SDs to spare.
         expected = job.draws + 10 * job.draws**0.5
-        horizon = expected * np.exp(np.minimum(rules.log_scale - job.floor, _SCALE_SLACK))
+        horizon = expected * np.exp(np.minimum(rules.log_scale - job.log_totals, _SCALE_SLACK))
         capacities = (job.best, job.draws)
         state[:] = np.random.SeedSequence([job.seed, number]).generate_state(1, np.uint64)
     best = new_bags(np.full(sizes, np.inf), capacities[0])
