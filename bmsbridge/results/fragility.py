@@ -9,6 +9,7 @@ import pandas as pd
 from bmsbridge.arrays import Flags, Floats, normalised
 from bmsbridge.bounds.choice import one_prior
 from bmsbridge.engines.search import ConvergenceWarning, Search
+from bmsbridge.evidence.record import jackknife_error
 from bmsbridge.families.gaussian.unmodelled import unmodelled_dependence
 from bmsbridge.posterior.refitting.folds import Lesson
 from bmsbridge.posterior.refitting.leaving_out import exact_seconds, request_under
@@ -101,12 +102,14 @@ def over_g(joint: CMA, bma: BMA, prior: Prior, alone: list[bool]) -> Check:
     """Under the one prior on the models; and unless g is tried ``alone``, with any θ as well."""
     assert joint.g is not None
     design, now = bma.fit.design, bma._inclusion.value[0]
-    inside, found = now > 0.5, {bma.fit.g.value: now}
+    inside, found, unsure = now > 0.5, {bma.fit.g.value: now}, np.zeros(len(now), dtype=bool)
     for node, _ in joint._priors.layers:
         search, weights, _ = one_prior(design, node, prior=prior)
-        posterior = normalised(search.evidence.table.log_evidence + weights.log_prior)
-        values = design.all_terms(posterior @ search.evidence.table.inclusion)
+        posteriors = normalised(search.tables.log_evidence + weights.log_prior)
+        values, *replicates = design.all_terms(np.vecmat(posteriors, search.tables.inclusion))
         found.setdefault(node.family.g.value, values)
+        if replicates and "θ" not in joint.over:  # else the bounds' own errors tell
+            unsure |= _crossed(inside, values, jackknife_error(np.array(replicates)))[1]
     nodes = pd.DataFrame(found).T.sort_index()
     logs, own = np.log(nodes.index.to_numpy()), nodes.index.get_loc(bma.fit.g.value)
     crossed, close, rows = _far_side(joint, inside)
@@ -120,7 +123,7 @@ def over_g(joint: CMA, bma: BMA, prior: Prior, alone: list[bool]) -> Check:
             g = float(f"{np.exp(logs[near] + share * (logs[far] - logs[near])):.2g}")
             said.append(f"{side} if g is {'above' if far > own else 'below'} about {g:,.12g}")
         elif alone[term]:
-            said.append("")
+            said.append(CLOSE if unsure[term] else "")
         elif crossed[term]:
             at = rows[term]["theta_at_end"]
             with_theta = f"θ = {at:.2g}" if isinstance(at, float) else "some θ"

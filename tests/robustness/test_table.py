@@ -208,3 +208,12 @@ def test_a_long_enumeration_is_reweighted_over_g_to_the_same_table(monkeypatch):
         assert gap.max() < 0.005
     assert not repeated["survives_g"].all()
     assert fit.robustness(leave_out=False)["turned_by"].equals(repeated["turned_by"])
+
+
+def test_a_sampled_probability_within_its_error_of_one_half_is_not_robust():
+    data = simulated(50, 10, seed=8, noise=2.0, correlation=0.6)
+    fit = bb.fit(data, "y", engine="native", search="sample")
+    name, [flip] = next(one for one in fit.cma().tipping_points()["flips"].items() if one[1])
+    found = fit.robustness(theta=(flip + 1e-5, flip + 2e-5), leave_out=False).loc[name]
+    assert found[["conclusion", "robust", "survives_theta"]].tolist() == ["in", False, False]
+    assert "too close to 0.5 to call" in found["turned_by"]
