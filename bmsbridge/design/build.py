@@ -14,7 +14,7 @@ from bmsbridge.design.heredity import requirements
 from bmsbridge.design.labelled import Design
 from bmsbridge.design.limits import refuse_oversize
 from bmsbridge.design.outcome import Outcome, read_outcome, with_exposure
-from bmsbridge.design.recipe import Recipe, Term, read_sources
+from bmsbridge.design.recipe import Recipe, Term
 from bmsbridge.design.roles import (
     MISSING_REMEDY,
     Roles,
@@ -26,7 +26,7 @@ from bmsbridge.design.roles import (
 )
 from bmsbridge.design.rows import Levels, Observations, effect_levels, effects_of
 from bmsbridge.design.tables import Level
-from bmsbridge.files.names import loose_spelling
+from bmsbridge.files.names import label_spelling, loose_spelling
 from bmsbridge.files.remarks import history
 
 
@@ -53,7 +53,7 @@ def build_regression(data: Any, asked: Specification) -> Regression:
     kept, notes = _always_in(terms, column_names(asked.always, table), needs)
     degrees = np.array([len(term.parts) for term in terms]) * needs.any()
     term_order = np.argsort(np.where(kept, -1, degrees), kind="stable")
-    matrix = _matrix(roles.covariates, roles.response, frame)
+    matrix = _matrix(roles.covariates, roles.response, frame, roles.dtypes)
     if roles.response_given_as_values and asked.collinear == "error":
         _refuse_copy_of_response(matrix, roles.covariates.columns)
     outcome, y, trials, offset, remarks = read_outcome(roles, matrix[:, -1], asked.family, exposure)
@@ -99,7 +99,8 @@ def build_regression(data: Any, asked: Specification) -> Regression:
 
 def observations_of(design: Design, data: Any) -> Observations:
     """The complete rows of ``data``, coded as those that ``design`` was made from."""
-    weights = [design.weight_column or "weights"] if design.weighted else []
+    weight_column = "weights" if design.weight_column is None else design.weight_column
+    weights = [weight_column] if design.weighted else []
     also = [*design.response.sources, *weights, *design.dependence_columns]
     also += (outcome := design.outcome).offset_sources
     if not tables.is_unnamed(data):
@@ -113,13 +114,14 @@ def observations_of(design: Design, data: Any) -> Observations:
     _, groups, times = read_structure(frame, asked and asked.groups, asked and asked.time, (), True)
     if asked and asked.groups is not None:
         groups = tables.level_codes(frame[asked.groups], asked.groups, asked.levels)
-    matrix = _matrix(design.covariates, design.response, frame)
+    dtypes = tables.dtypes_of(frame)
+    matrix = _matrix(design.covariates, design.response, frame, dtypes)
     matrix[:, -1] = outcome.observed(design.response, frame, MISSING_REMEDY)
     return Observations(
         matrix,
         read_weights(frame, weights[0], MISSING_REMEDY) if weights else np.ones(len(frame)),
         effects_of(frame, design.fixed_effects),
-        single_precision(tables.dtypes_of(frame)),
+        single_precision(dtypes),
         groups,
         times,
         frame,
@@ -128,9 +130,10 @@ def observations_of(design: Design, data: Any) -> Observations:
     )
 
 
-def _matrix(covariates: Recipe, response: Recipe, frame: pd.DataFrame) -> Floats:
+def _matrix(covariates: Recipe, response: Recipe, frame: pd.DataFrame, dtypes: dict) -> Floats:
     if covariates.is_plain and response.is_plain:  # one look at the table serves both
-        return read_sources(frame, covariates.sources + response.sources, {}, MISSING_REMEDY)
+        sources = covariates.sources + response.sources
+        return tables.finite_matrix(frame, sources, MISSING_REMEDY, dtypes)
     return np.hstack([coding.matrix(one, frame, MISSING_REMEDY) for one in (covariates, response)])
 
 
@@ -161,12 +164,12 @@ def _check_spellings(levels: Levels) -> list[str]:
     for name, values in levels.items():
         by_spelling: dict[str, list[Level]] = {}
         for level in values:
-            by_spelling.setdefault(loose_spelling(level), []).append(level)
+            by_spelling.setdefault(label_spelling(level), []).append(level)
         for spelling, alike in by_spelling.items():
             if len(alike) > 1 and (len(spelling) > 2 or len({str(a).strip() for a in alike}) == 1):
                 raise ValueError(
                     f"Column {name!r} has the levels {checks.listing(alike)}, which differ only in "
-                    "case or spacing. Spell them alike, or give them distinct names."
+                    "details such as case or spacing. Spell them alike, or rename one."
                 )
             if len(alike) > 1:
                 notes.append(f"In {name!r}, {checks.listing(alike)} count as different levels.")

@@ -13,7 +13,7 @@ from bmsbridge.arrays import Floats, Integers
 from bmsbridge.design import tables
 from bmsbridge.design.tables import Level
 from bmsbridge.design.times import Clock, read_times
-from bmsbridge.files.names import loose_spelling, match_name
+from bmsbridge.files.names import label_spelling, match_name
 from bmsbridge.shapes import Axes
 
 NEW_GROUP = -1
@@ -70,9 +70,9 @@ class Dependence:
 
     def _codes(self, labels: pd.Series) -> Integers:
         codes = tables.known_codes(labels, self.levels)
-        spellings = {loose_spelling(level): level for level in self.levels}
+        spellings = {label_spelling(level): level for level in self.levels}
         for label in labels[codes == NEW_GROUP].dropna().unique():
-            if len(spelling := loose_spelling(label)) > 2 and spelling in spellings:
+            if len(spelling := label_spelling(label)) > 2 and spelling in spellings:
                 raise ValueError(
                     f"Column {self.groups!r} has {label!r}, where the fit has "
                     f"{spellings[spelling]!r}. Spell them alike, or give a new group its own name."

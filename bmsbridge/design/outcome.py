@@ -11,7 +11,14 @@ from bmsbridge import checks
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.design import coding, tables
 from bmsbridge.design.recipe import Recipe, plain_recipe
-from bmsbridge.design.roles import MISSING_REMEDY, Roles, column_name, is_values, with_column
+from bmsbridge.design.roles import (
+    MISSING_REMEDY,
+    Roles,
+    column_name,
+    is_formula,
+    is_values,
+    with_column,
+)
 from bmsbridge.design.tables import Level
 from bmsbridge.design.traits import TRAITS, Traits
 from bmsbridge.files.names import match_name
@@ -65,10 +72,9 @@ class Outcome:
     def trials_of(self, frame: pd.DataFrame, remedy: str) -> Floats:
         name = None if self.trials is None else match_name(self.trials, frame.columns)
         if name is not None:
-            values = tables.numeric_matrix(frame, [name])
-            tables.refuse_not_finite(values, [name], frame.index, remedy)
-            _require_counts(values[:, 0], frame.index, f"trials: {name!r}", "Correct those rows.")
-            return values[:, 0].round()
+            values = tables.finite_matrix(frame, [name], remedy)[:, 0]
+            _require_counts(values, frame.index, f"trials: {name!r}", "Correct those rows.")
+            return values.round()
         if self.usual_trials is None:
             raise ValueError(
                 f"The new data lacks {self.trials!r}, the number of trials. Add that column, or "
@@ -111,7 +117,7 @@ def with_exposure(
 ) -> tuple[pd.DataFrame, Any, Exposure]:
     """The table with both as columns, and the response less any offset() in its formula."""
     written = None
-    if isinstance(response, str) and "~" in response and response not in frame:
+    if is_formula(response, frame):
         response, written = notation.without_offset(response)
     if written is not None and offset is not None:
         raise ValueError("Give either offset() in the formula or offset=, not both.")
@@ -178,10 +184,10 @@ def read_outcome(roles: Roles, y: Floats, family: str, exposure: Exposure) -> Re
         _require_counts(y, frame.index, f"The response {name!r}", advice)
         y = y.round()
     offset = None
-    if isinstance(exposure.offset, formula.Side):
-        offset = formula.learn(exposure.offset, frame, (), MISSING_REMEDY)
-    elif exposure.offset is not None:
+    if exposure.offset in exposure.sources:
         offset = plain_recipe(frame, [exposure.offset], ())
+    elif exposure.offset is not None:
+        offset = formula.learn(exposure.offset, frame, (), MISSING_REMEDY)
     if offset and (offset.levels or len(offset.columns) != 1):
         raise ValueError(f"The offset {offset.terms[0].name!r} must be one column of numbers.")
     trials = Outcome(family, trials=exposure.trials).trials_of(frame, MISSING_REMEDY)

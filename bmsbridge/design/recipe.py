@@ -71,9 +71,7 @@ def read_sources(
         frame = frame.copy(deep=False)
         for name in levels:
             frame[name] = tables.level_codes(frame[name], name, levels[name])
-    values = tables.numeric_matrix(frame, sources)
-    tables.refuse_not_finite(values, sources, frame.index, remedy)
-    return values
+    return tables.finite_matrix(frame, sources, remedy)
 
 
 def learn_levels(

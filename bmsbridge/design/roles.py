@@ -85,7 +85,7 @@ def assign_roles(
     typed = [name for name, dtype in dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
 
     sides = None
-    if isinstance(response, str) and "~" in response and response not in frame:
+    if is_formula(response, frame):
         if covariates is not None:
             raise ValueError("Give either a formula or covariates=, not both.")
         sides = formula.parse(response, names, reserved)
@@ -172,7 +172,7 @@ def _dependence_columns(
 ) -> tuple[pd.DataFrame, Any, Hashable | None, Hashable | None]:
     """The table with both as columns, the response less any random intercept, and their names."""
     written = None
-    if isinstance(response, str) and "~" in response and response not in frame:
+    if is_formula(response, frame):
         response, written = notation.without_random_intercept(response)
     if written is not None:
         known = [name for name in (*frame.columns, *frame.index.names) if isinstance(name, str)]
@@ -203,14 +203,13 @@ def single_precision(dtypes: Mapping[Hashable, Any]) -> list[Hashable]:
 
 
 def read_weights(frame: pd.DataFrame, name: Hashable, remedy: str) -> Floats:
-    values = tables.numeric_matrix(frame, [name])
-    tables.refuse_not_finite(values, [name], frame.index, remedy)
+    values = tables.finite_matrix(frame, [name], remedy)[:, 0]
     if (values <= 0).any():
         raise ValueError(
             f"Weights must be positive, but {name!r} is not in rows "
-            f"{checks.listing(frame.index[values[:, 0] <= 0])}. Correct or remove those rows."
+            f"{checks.listing(frame.index[values <= 0])}. Correct or remove those rows."
         )
-    return values[:, 0]
+    return values
 
 
 def column_name(given: Any, frame: pd.DataFrame) -> Any:
@@ -244,6 +243,10 @@ def _weight_name(weights: Any, frame: pd.DataFrame) -> Any:
             if np.allclose(multiple, numbers, rtol=1e-12, atol=0, equal_nan=True):
                 return name
     return weights
+
+
+def is_formula(response: Any, frame: pd.DataFrame) -> bool:
+    return isinstance(response, str) and "~" in response and response not in frame
 
 
 def is_values(argument: Any) -> bool:

@@ -110,12 +110,16 @@ def dtypes_of(frame: pd.DataFrame) -> dict[Hashable, Any]:
     return dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
 
 
-def numeric_matrix(frame: pd.DataFrame, names: Sequence[Hashable]) -> Floats:
-    """The named columns as a new array of floats, with NaN where a value is missing."""
-    if frame.shape[1] <= 2 * len(names) + 32 and all(map(_is_plain_number, frame.dtypes.tolist())):
+def numeric_matrix(
+    frame: pd.DataFrame, names: Sequence[Hashable], dtypes: Mapping[Hashable, Any] | None = None
+) -> Floats:
+    """The named columns as new floats, NaN where missing. Known ``dtypes`` spare a look."""
+    if (width := frame.shape[1]) <= 2 * len(names) + 32:
         # Taking columns one at a time would cost more than all the rest of a small fit.
-        positions = {name: position for position, name in enumerate(frame.columns.tolist())}
-        return frame.to_numpy(dtype=float).T[[positions[name] for name in names]].T
+        dtypes = dtypes or dtypes_of(frame)
+        if len(dtypes) == width and all(map(_is_plain_number, dtypes.values())):
+            positions = {name: position for position, name in enumerate(dtypes)}
+            return frame.to_numpy(dtype=float).T[[positions[name] for name in names]].T
     matrix = np.empty((len(frame), len(names)), order="F")
     for position, name in enumerate(names):
         column = frame[name]
@@ -175,6 +179,18 @@ def refuse_stray_words(column: pd.Series, name: Hashable, *, declared: bool) -> 
         f"Column {name!r} is numeric but has {words.iloc[0]!r} in row "
         f"{checks.listing(words.index[:1])}. Correct that value, or mark it as missing."
     )
+
+
+def finite_matrix(
+    frame: pd.DataFrame,
+    names: Sequence[Hashable],
+    remedy: str,
+    dtypes: Mapping[Hashable, Any] | None = None,
+) -> Floats:
+    """`numeric_matrix`, where a missing value is refused with this ``remedy``."""
+    values = numeric_matrix(frame, names, dtypes)
+    refuse_not_finite(values, names, frame.index, remedy)
+    return values
 
 
 def refuse_not_finite(

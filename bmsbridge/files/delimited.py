@@ -24,6 +24,7 @@ _SEPARATORS = ("\t", ";", "|", ",", _ONE_COLUMN, _WHITE_SPACE)
 _ENCODINGS = ["utf-8", "cp1252", "utf-16le", "utf-16be"]  # the last two by their byte-order mark
 # A no-break space from a web page, unless it groups thousands.
 _PASTED_SPACE = re.compile(r"(?<!\d)\xa0|\xa0(?!\d{3}(?!\d))")
+_PASTED_PADDING = re.compile(r" \xa0+|\xa0+ ")
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS, _START = 100_000, 1_000_000
 
@@ -94,10 +95,15 @@ def _regular(data: bytes, separator: str, sample: list[str]) -> pa.Table | None:
 
 def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
     if separator == _WHITE_SPACE:
-        lines = (line if " " in line else _PASTED_SPACE.sub(" ", line) for line in lines)
+        lines = (_with_plain_spaces(line) if "\xa0" in line else line for line in lines)
         # NumPy's savetxt puts "# " before the names; joined up, it is no column of its own.
         lines = (re.sub("^# +", "#\u00a0", line.replace("\t", " ").strip()) for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _with_plain_spaces(line: str) -> str:
+    """Where plain spaces part the cells, a no-break one between words joins them."""
+    return (_PASTED_PADDING if " " in line else _PASTED_SPACE).sub(" ", line)
 
 
 def _records(text: str, separator: str) -> Iterator[list[str]]:

@@ -7,6 +7,8 @@ from collections.abc import Hashable, Iterable
 from bmsbridge.checks import listing, suggestion
 from bmsbridge.files.wording import option
 
+_NARROW = dict(zip(range(ord("！"), ord("～") + 1), range(ord("!"), ord("~") + 1), strict=True))
+
 
 class IfPresent(str):
     """A name among `read_table`'s ``text_columns`` that the table need not have."""
@@ -70,3 +72,8 @@ def choose_table(name: str | None, known: list[str], likely: list[str]) -> str:
 def loose_spelling(name: object) -> str:
     text = unicodedata.normalize("NFC", str(name))
     return " ".join(text.split()).casefold()
+
+
+def label_spelling(label: object) -> str:
+    """The same for slips such as "North", "north." and "ｎｏｒｔｈ"."""
+    return loose_spelling(str(label).translate(_NARROW)).removesuffix(".")

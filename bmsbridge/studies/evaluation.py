@@ -13,6 +13,7 @@ lazy from matplotlib.figure import Figure
 
 from bmsbridge import bridge, checks, fitting
 from bmsbridge.design import tables
+from bmsbridge.design.roles import is_formula
 from bmsbridge.fitting import Names
 from bmsbridge.resampling.splits import training_order
 from bmsbridge.studies import output
@@ -178,7 +179,7 @@ def evaluate(
     """
     method = Method(**options)
     frame = tables.as_frame(data, "data")
-    if not isinstance(response, Hashable) or ("~" in str(response) and response not in frame):
+    if not isinstance(response, Hashable) or is_formula(response, frame):
         raise ValueError(
             "response must be a column's name. Add transformed values and products to the table "
             "as columns."

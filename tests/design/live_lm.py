@@ -1,15 +1,11 @@
 """R's own reading of a formula."""
 
-import subprocess
-
-import numpy as np
+from tests.live_bms import r_eval
 
 
 def in_r(table, *expressions):
     """The numbers that each R expression gives, with the table as ``d``."""
-    lines = [f"cat(sprintf('%.17g', {expression}), '\\n')" for expression in expressions]
-    arguments = [word for line in ["d <- read.csv('stdin')", *lines] for word in ("-e", line)]
-    printed = subprocess.check_output(
-        ["Rscript", "--vanilla", *arguments], input=table.to_csv(index=False), text=True
-    )
-    return [np.array(line.split(), dtype=float) for line in printed.splitlines()]
+    text = table.to_csv(index=False)
+    return [
+        r_eval(f"d <- read.csv(text = text); as.numeric({one})", text=text) for one in expressions
+    ]

@@ -54,7 +54,6 @@ def test_every_model_of_a_table_with_an_empty_cell_has_the_weight_that_lm_gives(
         np.testing.assert_allclose(ours - ours.max(), np.sort(expected - expected.max())[::-1])
 
 
-@pytest.mark.parametrize("dilution", [0, 1])
 @pytest.mark.parametrize(
     ("data", "right", "fixed", "always"),
     [
@@ -70,15 +69,16 @@ def test_every_model_of_a_table_with_an_empty_cell_has_the_weight_that_lm_gives(
         (FULL.iloc[5:], "f * (scale(x) + scale(x * x))", [], []),
     ],
 )
-def test_results_depend_on_no_reference_level_or_zero(data, right, fixed, always, dilution):
+def test_results_depend_on_no_reference_level_or_zero(data, right, fixed, always):
     flipped = data.assign(
         **{n: pd.Categorical(data[n], sorted(set(data[n]))[::-1]) for n in ("f", "g", "site")},
         x=data["x"] + 3,
     )
-    options = {"fixed_effects": fixed, "always": always, "dilution": dilution}
-    first, second = (native(table, right, **options).bma() for table in (data, flipped))
-    np.testing.assert_allclose(first.inclusion(), second.inclusion(), atol=1e-9)
-    np.testing.assert_allclose(first.predict(data), second.predict(flipped), atol=1e-9)
+    fits = [native(table, right, fixed_effects=fixed, always=always) for table in (data, flipped)]
+    for pair in fits, [fit.refit(dilution=1) for fit in fits]:
+        first, second = (fit.bma() for fit in pair)
+        np.testing.assert_allclose(first.inclusion(), second.inclusion(), atol=1e-9)
+        np.testing.assert_allclose(first.predict(data), second.predict(flipped), atol=1e-9)
 
 
 def test_without_heredity_the_choice_of_dropped_column_does_not_matter():

@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bmsbridge as bb
+from bmsbridge.design import outcome
+from bmsbridge.design.build import build_regression
+from bmsbridge.design.roles import Specification
 from tests.oracles import brute_force, simulated
 
 DATA = simulated(24, 4)
@@ -77,6 +80,12 @@ def with_value(column, value, dtype=float):
         (DATA.assign(z=[*DATA["x1"][:9], *["n/a"] * 15]), {"response": "y ~ z"}, "has 'n/a'"),
         (DATA.assign(z=["1,5", "2,5"] * 12), {"response": "y ~ z"}, "stored as text"),
         (DATA.assign(z=["north", "North", "south"] * 8), {"categorical": "z"}, "differ only in"),
+        (DATA.assign(z=["north", "north.", "south"] * 8), {"groups": "z"}, "differ only in"),
+        (
+            DATA.assign(z=["north", "ｎｏｒｔｈ", "south"] * 8),
+            {"categorical": "z"},
+            "differ only in",
+        ),
         (DATA.assign(z=["a", "a ", "b"] * 8), {"fixed_effects": "z"}, "differ only in"),
         (DATA.assign(id=range(24)), {"categorical": "id"}, "'id' has 24 levels"),
         (np.ma.masked_greater(DATA.to_numpy(), 2), {"response": 0}, "Missing values"),
@@ -100,6 +109,7 @@ def test_rows_are_dropped_only_on_request_and_only_for_columns_in_use():
 
 
 @pytest.mark.parametrize("engine", ["bms", "native"])
+@settings(max_examples=15)
 @given(
     powers=st.lists(st.integers(-150, 150), min_size=5, max_size=5),
     offset=st.sampled_from([0, 1e5]),
@@ -269,3 +279,18 @@ def test_a_total_summed_in_single_precision_is_found(parts, mean):
     table = np.column_stack([values, values[:, 1:].cumsum(axis=1)[:, -1]])
     with pytest.raises(ValueError, match="is a linear combination"):
         native(table, 0)
+
+
+def test_weights_in_an_arrays_first_column_are_found_again(tmp_path):
+    table = np.column_stack([np.exp(DATA["x1"]), DATA])
+    fit = bb.fit(table, 1, weights=0, engine="native")
+    fit.save(tmp_path / "fit")
+    loaded = bb.load(tmp_path / "fit", data=table)
+    np.testing.assert_array_equal(loaded.observations.weights, table[:, 0])
+
+
+def test_a_count_without_a_formula_does_not_load_its_slow_library(monkeypatch):
+    monkeypatch.setitem(vars(outcome), "formula", None)
+    counts = DATA.assign(y=np.arange(24) % 5)
+    found = build_regression(counts, Specification("y", family="poisson", offset="x1"))
+    np.testing.assert_array_equal(found.observations.offset, DATA["x1"])

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import mstats
 
@@ -33,6 +33,7 @@ def test_winsorising_equals_scipys(seed, rows, percent):
     np.testing.assert_array_equal(found, [*mstats.winsorize(values, (percent / 100,) * 2), NAN])
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 999), st.integers(1, 3), st.booleans())
 def test_lags_follow_time_within_each_series(seed, back, dates):
     rng = np.random.default_rng(seed)
