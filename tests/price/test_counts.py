@@ -177,7 +177,7 @@ def test_arms_with_the_same_data_have_independent_draws():
 
 @pytest.mark.parametrize("model", MODELS)
 def test_an_arm_without_events_has_the_posterior_that_its_prior_implies(model):
-    pair = price.fit_two_samples(Y, [0] * 30, model)
+    pair = price.fit_two_samples(Y[:30], [0] * 30, model)
     assert pair.converged and pair.effect().upper["ratio"] < 0.01
     assert "Treatment: All 30 counts are 0" in repr(pair) and "below 0.1 " in pair.notes[0]
     # With sigma near 0 every model is the Poisson, whose posterior is a sum over one grid.

@@ -1,15 +1,13 @@
 import math
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import special, stats
 
 from bmsbridge import price
 from bmsbridge.price.location import families
+from tests.live_bms import r_eval
 
 POWER = "power-exponential"
 T_TABLE = {2.1: 0.2799, 2.5: 0.5606, 3: 0.7071, 4: 0.8367, 5: 0.8944, 6: 0.9258, 7: 0.9449}
@@ -127,8 +125,7 @@ def test_a_wild_outlier_does_not_make_the_other_values_ties():
 
 
 def test_darwins_data_are_those_of_r():
-    printed = subprocess.check_output(["Rscript", "-e", "cat(boot::darwin$y)"], text=True)
-    assert price.darwin().tolist() == [int(word) for word in printed.split()]
+    assert price.darwin().tolist() == r_eval("boot::darwin$y").tolist()
 
 
 @pytest.mark.parametrize("n", [4, 30, 20_000])
@@ -179,8 +176,10 @@ def test_light_tails_send_the_shapes_to_their_limits():
     assert price.maximum_likelihood(y, POWER).estimate["beta"] == -1
 
 
-@settings(max_examples=6)
-@given(st.floats(-1e6, 1e6), st.floats(1e-3, 1e6), st.sampled_from(["t", POWER]))
+@pytest.mark.parametrize(
+    ("shift", "stretch", "family"),
+    [(1e6, 1e-3, "t"), (-1e6, 1e-3, POWER), (-3, 1e6, "t"), (0, 1e6, POWER)],
+)
 def test_units_do_not_matter(shift, stretch, family):
     plain = price.location_posterior(price.darwin(), family)
     moved = price.location_posterior(shift - stretch * price.darwin(), family)

@@ -1,5 +1,6 @@
 """The count samplers against exact sums, plain grids and their own priors."""
 
+import functools
 import math
 
 import numpy as np
@@ -40,19 +41,20 @@ def test_mixture_matches_the_sum_over_all_partitions(y):
     theta = mu[..., None] + sigma[:, None] * z
     kernel, alpha = special.softmax(-(z**2) / 2), np.arange(0.01, 50, 0.02)
     base = stats.norm.pdf(mu, 1.5, 1) * stats.t.pdf(sigma, 4, scale=0.5)
-    blocks, totals = {}, np.zeros(6)
+    rate, totals = np.exp(theta), np.zeros(6)
+
+    @functools.cache
+    def integrals(block):
+        """A block's weight in a partition, and the mean of its θ."""
+        terms = np.exp(y[list(block)].sum() * theta - len(block) * rate) + 1e-300
+        mass = terms @ kernel
+        return math.factorial(len(block) - 1) * mass, (terms * theta) @ kernel / mass
+
     for partition in partitions(list(range(y.size))):
-        joint = base.copy()
-        for block in map(tuple, partition):
-            if block not in blocks:
-                terms = np.exp(y[list(block)].sum() * theta - len(block) * np.exp(theta))
-                blocks[block] = math.factorial(len(block) - 1) * terms @ kernel
-            joint *= blocks[block]
+        joint = base * math.prod(integrals(tuple(block))[0] for block in partition)
         k = len(partition)
         over_alpha = alpha ** (k + 1) * np.exp(-alpha / 2) / special.poch(alpha, y.size)
-        own = next(tuple(block) for block in partition if 4 in block)
-        terms = np.exp(y[list(own)].sum() * theta - len(own) * np.exp(theta)) + 1e-300
-        latent = (terms * theta) @ kernel / (terms @ kernel)
+        latent = next(integrals(tuple(block))[1] for block in partition if 4 in block)
         means = [np.sum(joint * value) for value in (1, mu, sigma, k, latent)]
         totals += np.r_[np.multiply(means, over_alpha.sum()), joint.sum() * over_alpha @ alpha]
     fit = price.fit_counts(y, prior=HALF_T, draws=6000)

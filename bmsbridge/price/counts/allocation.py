@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy import special
 
-from bmsbridge.jit import kernel
+from bmsbridge.jit import inner_kernel, kernel
 
 # Rows of the table of distinct counts.
 COUNT, TIES, LOG_COUNT, UP, DOWN = range(5)
@@ -24,7 +24,7 @@ def count_table(values: np.ndarray, ties: np.ndarray) -> np.ndarray:
     return np.array([values, ties, np.log(positive), up, 1 / up])
 
 
-@kernel
+@inner_kernel
 def likelihoods(table: np.ndarray, theta: float, floor: float, out: np.ndarray) -> tuple[int, int]:
     """Fill ``out`` with P(y | θ) / P(y | its best θ), over the range where that tops ``floor``."""
     distinct = table.shape[1]

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from bmsbridge.jit import kernel
+from bmsbridge.jit import inner_kernel, kernel
 from bmsbridge.price.counts.allocation import THETA, TIES, WEIGHT, likelihoods
 
 # Lighter atoms hold so few observations that reallocation renews them quickly.
@@ -18,21 +18,21 @@ _LIGHTEST_IN_OBSERVATIONS = 4.0
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-@kernel
+@inner_kernel
 def _log_base(rate: float, mu: float, sigma: float) -> float:
     """The base distribution's log density, on the scale of the rate."""
     theta = math.log(rate)
     return -0.5 * ((theta - mu) / sigma) ** 2 - theta - math.log(sigma) - _LOG_ROOT_TWO_PI
 
 
-@kernel
+@inner_kernel
 def _gap_scale(rate: float, weight: float, share: float, n: float, sigma: float) -> float:
     """A gap between two halves of an atom that the data would barely notice."""
     unnoticed = math.sqrt(rate / (weight * share * (1 - share) * math.sqrt(n)))
     return min(unnoticed, 1.5 * sigma * rate)
 
 
-@kernel
+@inner_kernel
 def _accept(
     table: np.ndarray,
     change: np.ndarray,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bmsbridge.jit import kernel
+from bmsbridge.jit import APART, COMPACT, inner_kernel, kernel
 from bmsbridge.price.counts.allocation import (
     SIZE,
     THETA,
@@ -39,7 +39,7 @@ def prior_vector(prior: CountPrior) -> np.ndarray:
     )
 
 
-@kernel
+@inner_kernel
 def _update_atoms(atoms: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
     """Propose each occupied θ afresh, from a logistic fitted to its conditional posterior."""
     mu, precision = state[MU], state[SIGMA] ** -2.0
@@ -64,7 +64,7 @@ def _update_atoms(atoms: np.ndarray, state: np.ndarray, rng: np.random.Generator
             atoms[THETA, k] = new
 
 
-@kernel
+@inner_kernel
 def _log_hyperprior(mu: float, sigma: float, prior: np.ndarray) -> float:
     """Of μ and ln σ."""
     shape, scale = prior[_SIGMA_SHAPE], prior[_SIGMA_SCALE]
@@ -75,7 +75,7 @@ def _log_hyperprior(mu: float, sigma: float, prior: np.ndarray) -> float:
     return spread - 0.5 * ((mu - prior[_MU_MEAN]) / prior[_MU_SD]) ** 2
 
 
-@kernel
+@inner_kernel
 def _update_base(
     atoms: np.ndarray, state: np.ndarray, prior: np.ndarray, rng: np.random.Generator
 ) -> None:
@@ -114,7 +114,7 @@ def _update_base(
     state[MU], state[SIGMA] = mu, sigma
 
 
-@kernel
+@inner_kernel
 def _update_alpha(state: np.ndarray, n: float, prior: np.ndarray, rng: np.random.Generator) -> None:
     """Escobar and West's (1995) auxiliary-variable step."""
     rate = prior[_ALPHA_RATE] + math.log1p(
@@ -126,7 +126,7 @@ def _update_alpha(state: np.ndarray, n: float, prior: np.ndarray, rng: np.random
     state[ALPHA] = max(rng.standard_gamma(shape) / rate, 1e-300)
 
 
-@kernel
+@inner_kernel(_nrt=True, hints=APART)
 def _draw_mixing(
     atoms: np.ndarray, state: np.ndarray, least: float, room: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, int]:
@@ -157,7 +157,7 @@ def _draw_mixing(
             return atoms, used
 
 
-@kernel
+@inner_kernel
 def _log_jump_weight(state: np.ndarray, centre: float, prior: np.ndarray) -> float:
     """The prior of (μ, ln σ, ln α) over the two logistics that `_jump` proposes from."""
     log_alpha = math.log(state[ALPHA])
@@ -168,7 +168,7 @@ def _log_jump_weight(state: np.ndarray, centre: float, prior: np.ndarray) -> flo
     )
 
 
-@kernel
+@inner_kernel(_nrt=True, hints=APART)
 def _jump(
     table: np.ndarray,
     atoms: np.ndarray,
@@ -214,7 +214,7 @@ def _jump(
     return fresh, count
 
 
-@kernel
+@kernel(hints=COMPACT)
 def advance(
     table: np.ndarray,
     atoms: np.ndarray,

@@ -222,7 +222,7 @@ class StudentT(ErrorFamily):
             _t_log_likelihood(data, squares, best + width * offset, shape)
             for offset in 3 * np.sinh(u)
         ]
-        return special.logsumexp(terms, axis=0, b=np.cosh(u)[:, None]) + np.log(width)
+        return np.logaddexp.reduce(terms + np.log(np.cosh(u))[:, None]) + np.log(width)
 
 
 def _t_log_likelihood(

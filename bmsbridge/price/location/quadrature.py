@@ -4,9 +4,10 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import interpolate, special
+from scipy import interpolate
 
 from bmsbridge.price.location.families import Likelihood, Standardised
 
@@ -16,7 +17,7 @@ _MOST_PANELS = 200
 _NEGLIGIBLE = 20.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Conditional:
     """The posterior of μ at one shape, on nodes μ = mode + width · sinh(u)."""
 
@@ -25,7 +26,12 @@ class Conditional:
     variance: float
     mode: float
     width: float
-    cumulative: interpolate.PPoly
+    u: np.ndarray
+    density: np.ndarray  # of u
+
+    @cached_property
+    def cumulative(self) -> interpolate.PPoly:
+        return interpolate.CubicSpline(self.u, self.density).antiderivative()
 
     def moved(self, mean: float, variance: float) -> Conditional:
         """The same form, shifted and stretched to these moments."""
@@ -34,7 +40,7 @@ class Conditional:
         return replace(self, mean=mean, variance=variance, mode=mode, width=stretch * self.width)
 
     def _position(self, mu: np.ndarray) -> np.ndarray:
-        return np.clip(np.arcsinh((mu - self.mode) / self.width), *self.cumulative.x[[0, -1]])
+        return np.clip(np.arcsinh((mu - self.mode) / self.width), self.u[0], self.u[-1])
 
     def cdf(self, mu: np.ndarray) -> np.ndarray:
         return self.cumulative(self._position(mu))
@@ -56,13 +62,11 @@ def conditional(family: Likelihood, data: Standardised, shape: float) -> Conditi
     u = np.linspace(-reach, reach, family.nodes * math.ceil(reach / 6))
     mu = mode + width * np.sinh(u)
     log_density = family.log_marginal(data, mu, shape) + np.log(width * np.cosh(u))
-    log_total = special.logsumexp(log_density)
+    log_total = np.logaddexp.reduce(log_density)
     mass, step = np.exp(log_density - log_total), u[1] - u[0]
     mean = mass @ mu
-    cumulative = interpolate.CubicSpline(u, mass / step).antiderivative()
-    return Conditional(
-        log_total + math.log(step), mean, mass @ (mu - mean) ** 2, mode, width, cumulative
-    )
+    variance = mass @ (mu - mean) ** 2
+    return Conditional(log_total + math.log(step), mean, variance, mode, width, u, mass / step)
 
 
 def shape_nodes(

@@ -93,7 +93,7 @@ class _Distribution:
 class _Regression:
     def __init__(self, result: Any, new: pd.DataFrame) -> None:
         self.result, self.new = result, new
-        self.discrete, self.credal = result.fit.family != "gaussian", isinstance(result, CMA)
+        self.discrete, self.credal = result.fit.traits.whole, isinstance(result, CMA)
 
     def cdf(self, y: np.ndarray) -> Ends:
         above = self.result.exceedance(self.new, y)
