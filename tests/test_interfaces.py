@@ -118,7 +118,7 @@ def test_one_prior_with_groups_is_plain_bma(data, run):
     assert not ON_BOUNDS.search(" ".join(Page(fit, Path(), cma=fit.cma((0.3, 0.3))).words()))
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def wide():
     """More covariates than rows, on which a short run cannot converge."""
     rng = np.random.default_rng(0)
@@ -133,7 +133,7 @@ def warned():
 SHORT = {"search": "sample", "draws": 8000}
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def short_run(wide):
     with warned():
         return bb.fit(wide, "y", **SHORT, **QUICK)
@@ -203,11 +203,12 @@ def test_a_study_warns_once_of_its_short_runs(wide):
 def test_a_sampler_is_aimed_at_the_priors_that_are_asked_for(data, run):
     X, y = data.drop(columns="y"), data["y"]
     for estimator in (
-        bb.BMARegressor(theta=0.001, search="sample"),
-        bb.CMARegressor(expected_size=(1.003, 2), always="a", search="sample"),
+        bb.BMARegressor(theta=0.001, search="sample", engine="native"),
+        bb.CMARegressor(expected_size=(1.003, 2), always="a", search="sample", engine="native"),
     ):
         assert estimator.fit(X, y).fit_.theta_range == pytest.approx((0.001, 0.99))
-    run("fit data.csv --response y --search sample --jobs 1 --expected-size 0.004 2 --save saved")
+    sampled = "--engine native --search sample --jobs 1 --no-leave-out"
+    run(f"fit data.csv --response y {sampled} --expected-size 0.004 2 --save saved")
     assert bb.load("saved").theta_range == pytest.approx((0.001, 0.99))
 
 

@@ -75,7 +75,7 @@ def predict(
         raise ValueError("Name a table of rows to predict, or give --scenario NAME=VALUE.")
     columns = Columns(name=name, row_label=row_label)
     source = Source(saved, columns, priors, Searching(n_jobs=n_jobs), Reading())
-    if not source.is_fit():
+    if not source.is_fit:
         problem = "is not a saved fit" if Path(saved).exists() else "does not exist"
         raise ValueError(f"{saved} {problem}. Make one with: bmsbridge fit FILE --save SAVED")
     cma, new = source.analyse(output, intervals, figures, exports, wanted=wanted)

@@ -36,6 +36,7 @@ _COMMANDS: dict[str, Any] = {
     "price": {"location": price.location, "counts": price.counts, "equivalence": price.equivalence},
     "replicate": {"cma": replicate_cma, "price": price.replicate_price},
 }
+_NAMES = frozenset([*_COMMANDS, *_COMMANDS["price"], *_COMMANDS["replicate"]])
 _HEADINGS = {
     "price": "What it costs to admit doubt about a model.",
     "replicate": "Run a paper's experiments again.",
@@ -55,8 +56,9 @@ def _app(commands: dict[str, Any], needed: Container[str]) -> typer.Typer:
     return app
 
 
-def _root(words: list[str]) -> Any:
-    app = _app(_COMMANDS, _COMMANDS if "run" in words else words)
+@functools.cache
+def _root(needed: frozenset[str]) -> Any:
+    app = _app(_COMMANDS, _NAMES if "run" in needed else needed)
     app.callback()(_top_level)
     return typer.main.get_command(app)
 
@@ -85,10 +87,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    root = _root(words)
+    root = _root(_NAMES.intersection(words))
 
     def flagged(message: object) -> str:
-        return with_flags(str(message), _flags(_root(["fit"]), ["fit"]) | _flags(root, words))
+        flags = _flags(_root(frozenset(["fit"])), ["fit"]) | _flags(root, words)
+        return with_flags(str(message), flags)
 
     try:
         _refuse_repeats(root, words)
@@ -111,10 +114,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 1
 
 
-def _refuse_repeats(command: Any, words: list[str]) -> None:
-    """Typer would keep the last value of an option that takes one, and say nothing."""
+def _named(command: Any, words: list[str]) -> tuple[Any, list[str]]:
+    """The command that the first words name, and the words that are left for it."""
     while words and words[0] in getattr(command, "commands", {}):
         command, words = command.commands[words[0]], words[1:]
+    return command, words
+
+
+def _refuse_repeats(command: Any, words: list[str]) -> None:
+    """Typer would keep the last value of an option that takes one, and say nothing."""
+    command, words = _named(command, words)
     if hasattr(command, "commands"):
         return
     parser = command.make_parser(command.context_class(command, **_HELP))
@@ -126,6 +135,5 @@ def _refuse_repeats(command: Any, words: list[str]) -> None:
 
 def _flags(command: Any, words: list[str]) -> dict[str, str]:
     """The flag for each Python argument of the command that ``words`` name."""
-    for word in words:
-        command = getattr(command, "commands", {}).get(word, command)
+    command, _ = _named(command, words)
     return {each.name: each.opts[0] for each in command.params if each.opts[0].startswith("--")}

@@ -89,10 +89,7 @@ class Columns(Preparing, panel="Columns (repeat an option to name several)"):
             label = find(self.row_label, known, "row_label")
             frame, removed[label] = frame.set_index(label, drop=False), "--row-label"
         for role, value in roles.items():
-            if role in (
-                "groups",
-                "time",
-            ):  # no covariate anyway; a row label is in the index
+            if role in ("groups", "time"):  # no covariate anyway; a row label is in the index
                 if removed.get(column := match_name(value, known)) == "--exclude":
                     del removed[column]
                 continue

@@ -83,7 +83,8 @@ class Output(Extra, panel="Output"):
         raise ValueError(f"End --out in one of {', '.join(suffixes)}, or give --format.")
 
     def files(self) -> list[str]:
-        return [self.out] if self.form and self.out is not None else []
+        _ = self.form  # refuses a suffix that names no format, before the work
+        return [] if self.out is None else [self.out]
 
     def check_inputs(self, *inputs: str) -> None:
         check_outputs(self.files(), inputs)

@@ -189,7 +189,7 @@ def _table(fit: price.CountFit, table: str, level: float) -> pd.DataFrame:
         }
         return pd.DataFrame(columns, values)
     band, diagnostics = fit.band(level), fit.diagnostics()
-    row = fit.mean(level).add_prefix("mean_").drop("mean_width").to_dict()
+    row = fit.mean(level).drop("width").add_prefix("mean_").to_dict()
     row |= {"band_area": band.area, "band_max_width": band.max_width}
     return pd.DataFrame([row | {"r_hat": diagnostics.r_hat.max(), "ess": diagnostics.ess.min()}])
 

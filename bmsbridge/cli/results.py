@@ -42,11 +42,8 @@ class Results:
         if cma.fit.traits.shares and intervals.level is not None:
             intervals = dataclasses.replace(intervals, kind=intervals.kind or "mean")
         self.cma, self.rows, self.intervals, self.output = cma, rows, intervals, output
-        self.form, self.level, self.in_full = (
-            output.form,
-            intervals.level,
-            output.form in FOR_PROGRAMS,
-        )
+        self.form, self.level = output.form, intervals.level
+        self.in_full = self.form in FOR_PROGRAMS
 
     def write(
         self,
@@ -163,10 +160,10 @@ class Results:
         cma = self.cma
         table = summary if self.form == "table" else self._all_columns().reindex(summary.index)
         if self.level is not None:
-            for name, column in self._interval(cma.coefficient_intervals(self.level)).items():
-                table[tuple(str(name).split("_", 1)) if table.columns.nlevels > 1 else name] = (
-                    column
-                )
+            ends = self._interval(cma.coefficient_intervals(self.level))
+            if table.columns.nlevels > 1:
+                ends.columns = ends.columns.str.split("_", n=1, expand=True)
+            table = table.join(ends)
         if cma.fit.traits.ratio and self.in_full:
             table = table.join(cma.central().ratios()["ratio"])
             if cma.varies:

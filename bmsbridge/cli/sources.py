@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -86,7 +86,7 @@ class Source(Group):
             raise ValueError("Give either --g-range or several priors to compare, not both.")
         if wanted.file == self.file == "-":
             raise ValueError("Standard input holds one table. Give the other as a file.")
-        if label is not None and not self.is_fit():
+        if label is not None and not self.is_fit:
             label = IfPresent(label)  # it served the training table, and need not be in the other
         elif label is not None and wanted.file is None:
             raise ValueError(f"Leave out --row-label: {self.file} is a fit, with no --predict.")
@@ -104,6 +104,7 @@ class Source(Group):
             fit.save(save)  # first, so that a mistake found below does not cost the search
         return fit.cma(**priors), finish(fit) if finish else NewRows()
 
+    @cached_property
     def is_fit(self) -> bool:
         """Whether the file stands for a fit made by BMS or by bmsbridge, and not a table."""
         if not self._is_from_r():
@@ -127,14 +128,14 @@ class Source(Group):
 
     def _opened(self, arguments: dict[str, Any]) -> tuple[MakeDesign, Callable[[], bb.Fit]]:
         """A fit in two steps, so that what depends on its columns is checked before the search."""
-        if fitted := self.is_fit():
+        if self.is_fit:
             self.reading.refuse(f"{self.file} is a fit, not a table")
-        if fitted and not self._is_from_r():
+        if self.is_fit and not self._is_from_r():
             self.columns.refuse(f"{self.file} is fitted already", but=("row_label",))
             self.searching.refuse(f"{self.file} is fitted already", but=_REFIT)
             saved = bb.load(self.file)
             return lambda: saved.design, partial(saved.refit, **arguments)
-        make_design, search = self._from_bms() if fitted else self._from_table()
+        make_design, search = self._from_bms() if self.is_fit else self._from_table()
         design, theta, sizes = cache(make_design), self.priors.theta, self.priors.expected_size
         if (theta or sizes) and not self.searching.theta_range:
             counts = (design().n_always_terms, len(design().free_terms)) if sizes else (0, 0)

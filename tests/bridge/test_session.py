@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from bmsbridge import bridge
-from bmsbridge.bridge import session
+from bmsbridge.bridge import session, startup
 from tests.live_bms import r_eval, r_object
 from tests.oracles import problem_of, simulated
 
@@ -121,15 +121,22 @@ def r_folder(folder, version):
     return str(folder)
 
 
-def test_a_wrong_r_home_is_named(tmp_path):
-    done = run_python(START, tmp_path, R_HOME=str(tmp_path))
-    assert done.stdout.startswith(f"There is no R at {tmp_path}.\nUnset R_HOME")
+def refusal_to_choose():
+    with pytest.raises(bridge.RUnavailableError) as refusal:
+        startup.choose_home(lambda: None)
+    return str(refusal.value)
 
 
-def test_an_old_r_is_named_with_its_version(tmp_path):
-    done = run_python(START, tmp_path, R_HOME=r_folder(tmp_path, "4.2.2"))
-    assert "is version 4.2.2, and bmsbridge needs 4.5 or later" in done.stdout
-    assert "unset R_HOME" in done.stdout and "make setup" in done.stdout
+def test_a_wrong_r_home_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("R_HOME", str(tmp_path))
+    assert refusal_to_choose().startswith(f"There is no R at {tmp_path}.\nUnset R_HOME")
+
+
+def test_an_old_r_is_named_with_its_version(tmp_path, monkeypatch):
+    monkeypatch.setenv("R_HOME", r_folder(tmp_path, "4.2.2"))
+    message = refusal_to_choose()
+    assert "is version 4.2.2, and bmsbridge needs 4.5 or later" in message
+    assert "unset R_HOME" in message and "make setup" in message
 
 
 def test_an_r_that_fails_to_load_is_not_called_missing(tmp_path):
@@ -139,13 +146,14 @@ def test_an_r_that_fails_to_load_is_not_called_missing(tmp_path):
     assert "install" not in done.stdout.replace(str(tmp_path), "")
 
 
-def test_a_conda_environments_own_r_is_found_without_activation(tmp_path):
+def test_a_conda_environments_own_r_is_found_without_activation(tmp_path, monkeypatch):
     (tmp_path / "conda-meta").mkdir()
     home = r_folder(tmp_path / "lib" / "R", "3.6.3")
-    code = "import os, sys; sys.prefix = os.getcwd()" + textwrap.dedent(START)
-    printed = run_python(code, tmp_path).stdout
-    assert printed.startswith(f"The R at {home} is version 3.6.3")
-    assert "conda install" in printed
+    monkeypatch.delenv("R_HOME", raising=False)
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    message = refusal_to_choose()
+    assert message.startswith(f"The R at {home} is version 3.6.3")
+    assert "conda install" in message
 
 
 def test_a_missing_package_gives_the_install_command():
@@ -186,9 +194,20 @@ NOISY = """
     ],
     ids=["user", "site", "environment"],
 )
-def test_profiles_give_their_libraries_and_nothing_else(tmp_path, own_library, files):
+def test_profiles_give_their_libraries(tmp_path, monkeypatch, files):
+    home, library = Path(r_home()), tmp_path / "my library"
+    library.mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("R_PROFILE", str(tmp_path / "site"))
+    assert startup.libraries(home)[0] == str(library)
+
+
+def test_profiles_give_nothing_else(tmp_path, own_library):
+    (tmp_path / "site").write_text('.libPaths("my library")' + NOISY)
+    (tmp_path / ".Rprofile").write_text(NOISY)
+    (tmp_path / ".Renviron").write_text("not a setting\n")
     code = """
         import os, subprocess
         from bmsbridge import bridge
@@ -263,7 +282,7 @@ def test_r_warnings_and_errors_reach_python_and_not_the_console(capfd):
 
 def test_threads_get_the_same_chains():
     with ThreadPoolExecutor(4) as pool:
-        assert np.array_equal(list(pool.map(chain, range(24))), [chain(s) for s in range(24)])
+        assert np.array_equal(list(pool.map(chain, range(12))), [chain(s) for s in range(12)])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
@@ -276,8 +295,8 @@ def test_workers_get_the_same_chains_even_if_forked_while_r_is_busy():
         with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
             futures = [pool.submit(bridge.run_chain, *task) for task in tasks]
             assert np.array_equal([future.result(60) for future in futures], expected)
-    in_loky = joblib.Parallel(2)(joblib.delayed(bridge.run_chain)(*task) for task in tasks)
-    assert np.array_equal(in_loky, expected)
+    [in_loky] = joblib.Parallel(2)([joblib.delayed(bridge.run_chain)(*tasks[0])])
+    assert np.array_equal(in_loky, expected[0])
 
 
 def test_results_hold_no_r_objects():

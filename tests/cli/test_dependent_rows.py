@@ -10,7 +10,7 @@ from tests.dependence.tables import simulate
 def test_from_the_advice_to_predictions(data, run, results):
     table = simulate([12] * 10, 0.5, 0.6).drop(columns="w")
     table.to_csv("panel.csv", index=False)
-    fit = "fit panel.csv --response y --engine native"
+    fit = "fit panel.csv --response y --engine native --no-leave-out"
     advice = " ".join(run(f"{fit} --exclude site,year").out.split())
     assert "Fit again with --groups site" in advice
     assert "Fit again with --time year" in advice

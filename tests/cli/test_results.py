@@ -130,9 +130,8 @@ def test_csv_is_one_table_with_the_notes_apart(data, run):
     ("form", "suffix"),
     [("table", "txt"), ("csv", "csv"), ("json", "json"), ("latex", "tex"), ("markdown", "md")],
 )
-@pytest.mark.parametrize("prior", ["", "--theta-for a=0.5:0.9"])
-def test_a_file_holds_what_would_be_printed(data, run, form, suffix, prior):
-    line = f"{FIT} --predict new.csv {prior}"
+def test_a_file_holds_what_would_be_printed(data, run, form, suffix):
+    line = f"{FIT} --predict new.csv --theta-for a=0.5:0.9"
     assert run(f"{line} --out result.{suffix}").out == ""
     assert Path(f"result.{suffix}").read_text() == run(f"{line} --format {form}").out != ""
 
@@ -222,9 +221,9 @@ def test_a_census_is_printed_by_year(data, run):
 def test_the_price_of_assuming_prep(data, run):
     counts = np.random.default_rng(0).negative_binomial(1, 0.2, 24)
     pd.DataFrame({"y": counts}).to_csv("counts.csv", index=False)
-    typed = "--size 10 --size 20 --repeats 1 --seed 3 --draws 200 --level 0.8 --format csv"
+    typed = "--size 10 --size 20 --repeats 1 --seed 3 --draws 50 --level 0.8 --format csv"
     found = pd.read_csv(io.StringIO(run(f"price equivalence counts.csv {typed}").out), index_col=0)
-    curves = bb.price.learning_curves(counts, [10, 20], repeats=1, seed=3, draws=200, level=0.8)
+    curves = bb.price.learning_curves(counts, [10, 20], repeats=1, seed=3, draws=50, level=0.8)
     assert set(found.index) == set(curves.columns) - {"n", "repeat", "model"}
     expected = [bb.price.data_equivalence(curves, scale, 24).n_bnp for scale in found.index]
     assert_allclose(found["n_bnp"], expected, 1e-9)

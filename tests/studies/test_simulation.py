@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import joblib
 import numpy as np
 import pandas as pd
@@ -110,35 +107,22 @@ def test_a_dask_cluster_changes_nothing(serial):
     pd.testing.assert_frame_equal(found, serial, check_exact=True)
 
 
-STALLING = """
-import sys, time
-from bmsbridge.studies import simulation
-
-run, started = simulation.Cell.run, []
-
-def stall_in_the_eighth(cell):
-    started.append(cell)
-    if len(started) == 8:
-        print("stalled", flush=True)
-        time.sleep(600)
-    return run(cell)
-
-simulation.Cell.run = stall_in_the_eighth
-simulation.simulate_grid(generating_theta=[0.3, 0.8], checkpoint=sys.argv[1], n_jobs=1, **{})
-"""
-
-
 def test_a_killed_run_resumes_with_nothing_lost_or_repeated(serial, tmp_path, monkeypatch):
-    command = [sys.executable, "-c", STALLING.format(SMALL), tmp_path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        stalled = process.stdout.readline()
-        process.kill()
-    assert stalled == "stalled\n"
     run, started = simulation.Cell.run, []
-    monkeypatch.setattr(simulation.Cell, "run", lambda cell: started.append(cell) or run(cell))
-    resumed = small_grid(checkpoint=tmp_path, n_jobs=1)
+
+    def watched(cell):
+        started.append(cell)
+        if len(started) == 8:  # what a kill would leave, with no chance to tidy up
+            (tmp_path / "first").copy(tmp_path / "left")
+            raise KeyboardInterrupt
+        return run(cell)
+
+    monkeypatch.setattr(simulation.Cell, "run", watched)
+    with pytest.raises(KeyboardInterrupt):
+        small_grid(checkpoint=tmp_path / "first", n_jobs=1)
+    resumed = small_grid(checkpoint=tmp_path / "left", n_jobs=1)
     pd.testing.assert_frame_equal(resumed, serial, check_exact=True)
-    assert len(started) == 20 - 7
+    assert len(started) == 8 + 20 - 7
 
 
 def test_a_checkpoint_serves_only_its_own_settings(tmp_path):
