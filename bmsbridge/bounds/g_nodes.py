@@ -62,7 +62,8 @@ def as_sampled(search: Search) -> Search:
     counts = np.bincount(sizes[kept], sample.weight, len(table.log_evidence))
     replicates = (table,) * (int(sample.batch.max()) + 1)
     sampling = Sampling(replicates, len(sample.batch), counts, (0, 1), 0, _REWEIGHTED_ERROR, True)
-    return replace(search, evidence=replace(search.evidence, sample=sample, sampling=sampling))
+    evidence = replace(search.evidence, sample=sample, sampling=sampling)
+    return Search(search.family, search.request.natively(exact=True), evidence)
 
 
 def _again(search: Search, g: float) -> Search:
@@ -77,7 +78,7 @@ def searches_over(
     """One at each node. A sampled search is reweighted wherever the result stays ``accurate``."""
     sampled, found = own.evidence.sampling is not None, {own.family.g.value: own}
     drawn = [Reweighting(own)] if sampled else []
-    worth_repeating = sampled and accurate(own)
+    worth_repeating = sampled and own.request.search != "enumerate" and accurate(own)
 
     def at(g: float) -> Search:
         for source in sorted(drawn, key=lambda one: abs(np.log1p(one.g) - np.log1p(g))):

@@ -87,12 +87,12 @@ def robustness_of(
         if joint is None and (g := _range_of_g(fit, g, unasked, notes)):
             # Together with an interval for each covariate, g is slow or out of reach.
             try:
-                joint = _over_g(fit, cma.theta_axis or (0.5, 0.5), g)
+                joint = _over_g(fit, cma.theta_axis or (0.5, 0.5), g, unasked)
             except AbruptError:
                 unknown = ["not known: results change abruptly with g"] * len(fit.covariates)
                 found["g"] = Check("every g in the range", unknown)
         if joint is not None and joint.caveats():
-            notes.append("g was not varied, since the sampler is not accurate over its range.")
+            notes.append("g was not varied, since the draws are not accurate over its range.")
         elif joint is not None:
             turned = found["theta"].turned_by if cma.varies else [""] * len(fit.covariates)
             alone = [bool(words) or "θ" not in joint.over for words in turned]
@@ -149,12 +149,12 @@ def _influences(
     return found
 
 
-def _over_g(fit: Any, theta: tuple[float, float], g: Any) -> CMA:
-    """A long enumeration is not repeated at each g, if its draws tell which side of 0.5 holds."""
-    if fit.exact and exact_seconds(fit.search.family) > _LONGEST_REPEATED_SECONDS:
+def _over_g(fit: Any, theta: tuple[float, float], g: Any, unasked: bool) -> CMA:
+    """A long enumeration is repeated at each g only where its own draws will not serve."""
+    if fit.exact and (seconds := exact_seconds(fit.search.family)) > _LONGEST_REPEATED_SECONDS:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             joint = replace(fit, search=as_sampled(fit.search)).cma(theta, g=g)
-        if not joint.caveats():
+        if not joint.caveats() or (unasked and seconds > _LONGEST_UNASKED_SECONDS):
             return joint
     return fit.cma(theta, g=g)
 

@@ -201,13 +201,15 @@ def test_a_long_enumeration_is_reweighted_over_g_to_the_same_table(monkeypatch):
     fit = bb.fit(data, "y")
     exact, repeated = fit.cma(g=(50, 484)), fit.robustness(leave_out=False)
     monkeypatch.setattr(robustness, "_LONGEST_REPEATED_SECONDS", 0)
-    found = robustness._over_g(fit, exact.theta, exact.g).inclusion()
+    found = robustness._over_g(fit, exact.theta, exact.g, False).inclusion()
     for side in "lower", "upper":
         gap = (found[side] - exact.inclusion()[side]).abs()
         assert (gap < 4 * found[f"{side}_mc_error"] + 1e-4).all()
         assert gap.max() < 0.005
     assert not repeated["survives_g"].all()
     assert fit.robustness(leave_out=False)["turned_by"].equals(repeated["turned_by"])
+    too_far = robustness._over_g(fit, exact.theta, (0.5, 50), False)
+    assert too_far.inclusion().equals(fit.cma(g=(0.5, 50)).inclusion())
 
 
 def test_a_sampled_probability_within_its_error_of_one_half_is_not_robust():
