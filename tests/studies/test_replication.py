@@ -17,6 +17,12 @@ from tests.oracles import simulated
 QUICK = ["--engine", "native", "--repetitions", "3", "--jobs", "1"]
 
 
+@pytest.fixture(autouse=True)
+def fewer_covariates(monkeypatch):
+    """In place of Figure 2's ten, whose models take BMS long."""
+    monkeypatch.setattr(replication, "_K", 5)
+
+
 @pytest.fixture
 def census(tmp_path):
     counts = simulated(30, 2).assign(y=lambda table: np.exp(5 + table["y"] / 4).round())
@@ -53,13 +59,13 @@ def test_the_command_writes_every_figure_with_its_numbers(tmp_path, census, caps
 
 
 def test_the_grid_holds_figure_2_and_mtcars_is_called_a_stand_in(tmp_path, monkeypatch):
-    smaller = functools.partial(bb.studies.simulate_grid, 10, 0.15, [0.2, 0.5, 0.9], [1, 2])
+    smaller = functools.partial(bb.studies.simulate_grid, 5, 0.15, [0.2, 0.5, 0.9], [1, 2])
     monkeypatch.setattr(replication, "simulate_grid", smaller)
     monkeypatch.setattr(style, "save", lambda figure, path: None)  # drawing is slow
-    result = bb.studies.replicate_cma(tmp_path, full=True, repetitions=3, sizes=20, n_jobs=1)
+    result = bb.studies.replicate_cma(tmp_path, full=True, repetitions=3, sizes=20, covariates=["wt", "hp"], n_jobs=1)
     assert "stand-in" in result.real.title
     assert set(result.grid["engine"]) == {"bms"}
-    native = bb.studies.simulate_grid(10, 0.15, [0.5, 0.9], [1, 2], engine="native", repetitions=3)
+    native = bb.studies.simulate_grid(5, 0.15, [0.5, 0.9], [1, 2], engine="native", repetitions=3)
     pd.testing.assert_frame_equal(result.generated, native.assign(engine="bms"), rtol=1e-7)
     assert len(pd.read_csv(tmp_path / "grid" / "experiments.csv")) == 18
     assert len(list((tmp_path / "grid" / "checkpoint").iterdir())) == 6
