@@ -5,12 +5,12 @@ from typing import Any
 from bmsbridge.design.build import Regression
 from bmsbridge.families.family import Family
 from bmsbridge.families.gaussian.build import build_gaussian
-from bmsbridge.families.gaussian.dependent.build import build_dependent
-from bmsbridge.families.gaussian.dependent.family import Dependent
 from bmsbridge.families.gaussian.family import Gaussian
 from bmsbridge.families.shortcuts import Shortcuts
 lazy from bmsbridge.families.gaussian.deletion import shortcuts as gaussian_shortcuts
+lazy from bmsbridge.families.gaussian.dependent.build import build_dependent
 lazy from bmsbridge.families.gaussian.dependent.deletion import shortcuts as dependent_shortcuts
+lazy from bmsbridge.families.gaussian.dependent.family import Dependent
 lazy from bmsbridge.families.glm.build import build_glm
 lazy from bmsbridge.families.glm.deletion import shortcuts as glm_shortcuts
 

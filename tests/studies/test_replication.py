@@ -62,7 +62,9 @@ def test_the_grid_holds_figure_2_and_mtcars_is_called_a_stand_in(tmp_path, monke
     smaller = functools.partial(bb.studies.simulate_grid, 5, 0.15, [0.2, 0.5, 0.9], [1, 2])
     monkeypatch.setattr(replication, "simulate_grid", smaller)
     monkeypatch.setattr(style, "save", lambda figure, path: None)  # drawing is slow
-    result = bb.studies.replicate_cma(tmp_path, full=True, repetitions=3, sizes=20, covariates=["wt", "hp"], n_jobs=1)
+    result = bb.studies.replicate_cma(
+        tmp_path, full=True, repetitions=3, sizes=20, covariates=["wt", "hp"], n_jobs=1
+    )
     assert "stand-in" in result.real.title
     assert set(result.grid["engine"]) == {"bms"}
     native = bb.studies.simulate_grid(5, 0.15, [0.5, 0.9], [1, 2], engine="native", repetitions=3)
