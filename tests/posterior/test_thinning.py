@@ -39,22 +39,24 @@ def exceedance_by_theta(data, new, values, noise):
     return softmax(log_evidence + np.outer(odds, np.arange(k + 1)), axis=1) @ above
 
 
-@pytest.mark.parametrize("kind", ["observation", "mean"])
 @pytest.mark.parametrize(
     ("signal", "shared"), [([1, 0.5, 0.2], 0.7), ([0, 0, 0], 0), ([0.4] * 3, 3)]
 )
-def test_probabilities_are_within_a_thousandth_and_carry_their_error(signal, shared, kind):
+def test_probabilities_are_within_a_thousandth_and_carry_their_error(signal, shared):
     data, new = table(signal, shared).head(40), table(signal, shared).tail(6)
-    fit = bb.fit(data, "y")
-    cma, interval = fit.cma(), fit.cma().predict_interval(new, 0.8, kind=kind)
-    exact = exceedance_by_theta(data, new, interval["upper"].to_numpy(), kind == "observation")
-    np.testing.assert_allclose(exact.max(axis=0), 0.1, atol=1e-3)
-    found = cma.exceedance(new, interval["upper"], kind=kind)
-    for side, value in ("lower", exact.min(axis=0)), ("upper", exact.max(axis=0)):
-        assert (np.abs(found[side] - value) < np.minimum(1e-3, 5 * found[f"{side}_mc_error"])).all()
-    for place in 0, 90, 180:
-        alone = fit.bma(THETAS[place]).exceedance(new, interval["upper"], kind=kind)
-        np.testing.assert_allclose(alone["probability"], exact[place], atol=1e-3)
+    fit, kinds = bb.fit(data, "y"), ("mean", "observation")
+    cma, alone = fit.cma(), {place: fit.bma(THETAS[place]) for place in (0, 90, 180)}
+    ends = [cma.predict_interval(new, 0.8, kind=kind)["upper"] for kind in kinds]
+    both = exceedance_by_theta(data, pd.concat([new, new]), np.hstack(ends), np.repeat([0, 1], 6))
+    for kind, end, exact in zip(kinds, ends, np.hsplit(both, 2), strict=True):
+        np.testing.assert_allclose(exact.max(axis=0), 0.1, atol=1e-3)
+        found = cma.exceedance(new, end, kind=kind)
+        for side, value in ("lower", exact.min(axis=0)), ("upper", exact.max(axis=0)):
+            limit = np.minimum(1e-3, 5 * found[f"{side}_mc_error"])
+            assert (np.abs(found[side] - value) < limit).all()
+        for place, bma in alone.items():
+            found = bma.exceedance(new, end, kind=kind)
+            np.testing.assert_allclose(found["probability"], exact[place], atol=1e-3)
 
 
 def test_up_to_16_covariates_nothing_is_thinned():

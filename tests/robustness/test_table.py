@@ -208,8 +208,8 @@ def test_a_long_enumeration_is_reweighted_over_g_to_the_same_table(monkeypatch):
         assert gap.max() < 0.005
     assert not repeated["survives_g"].all()
     assert fit.robustness(leave_out=False)["turned_by"].equals(repeated["turned_by"])
-    too_far = robustness._over_g(fit, exact.theta, (0.5, 50), False)
-    assert too_far.inclusion().equals(fit.cma(g=(0.5, 50)).inclusion())
+    too_far = robustness._over_g(fit, exact.theta, (5, 6), False)
+    assert too_far.inclusion().equals(fit.cma(g=(5, 6)).inclusion())
 
 
 def test_a_sampled_probability_within_its_error_of_one_half_is_not_robust():
