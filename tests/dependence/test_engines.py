@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 import bmsbridge as bb
 from bmsbridge.engines.enumeration.picks import MANY_DRAWS
+from bmsbridge.engines.sampling import driver, in_bms
 from bmsbridge.families.gaussian.problem import fit_models
 from tests.dependence.tables import NAMES, simulate
 
@@ -67,7 +68,10 @@ def test_models_fitted_across_lanes_equal_a_fit_at_each_node(roles):
     np.testing.assert_allclose(found.variance, variance, rtol=1e-3)
 
 
-def test_sampling_in_bms():
+def test_sampling_in_bms(monkeypatch):
+    monkeypatch.setattr(driver, "_BURN_IN", 64)  # 16 models need no long start at each node
+    monkeypatch.setattr(driver, "_FIRST_ROUND", 768)
+    monkeypatch.setattr(in_bms, "STEPS_A_DRAW", 2)
     table = wide(4)
     fit = bb.fit(table, "y", groups="site", engine="bms", search="sample", draws=2000)
     exact = bb.fit(table, "y", groups="site", engine="native")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bmsbridge.engines.options import RunOptions
-from bmsbridge.engines.sampling import ensemble, sample_models
+from bmsbridge.engines.sampling import driver, ensemble, sample_models
 from bmsbridge.families.gaussian.problem import fit_models
 from tests.oracles import problem_of
 from tests.sampling.test_against_exact import data, dependent_columns, exact_table
@@ -32,7 +32,8 @@ def test_the_seed_decides_the_answer_and_the_threads_do_not(monkeypatch):
     assert not np.array_equal(one.table.mean, other.table.mean)
 
 
-def test_bms_chains_repeat_with_the_seed():
+def test_bms_chains_repeat_with_the_seed(monkeypatch):
+    monkeypatch.setattr(driver, "_BURN_IN", 64)
     problem = problem_of(*data(30, 6))
     first, second = (sample_models_in_bms(problem, RunOptions(draws=300)) for _ in range(2))
     np.testing.assert_equal(arrays(first), arrays(second))

@@ -4,13 +4,15 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import comb, gammaln, logit, logsumexp, softmax
 
 from bmsbridge.engines.options import RunOptions
-from bmsbridge.engines.sampling import sample_models
+from bmsbridge.engines.sampling import driver, sample_models
+from bmsbridge.engines.sampling.effort import posteriors
 from bmsbridge.engines.sampling.ensemble import Ensemble
 from bmsbridge.evidence.record import jackknife_error
 from bmsbridge.families.gaussian.g import NO_DATA
+from bmsbridge.families.gaussian.problem import fit_models
 from tests.oracles import problem_of
 from tests.sampling.test_against_exact import THETAS, by_theta, data, exact_table
 
@@ -47,6 +49,34 @@ def test_orthogonal_design_matches_its_closed_form_on_the_absolute_scale():
         assert abs(found[-1] - log_total) < 4 * error[-1] < 1.5
 
 
+def test_a_total_and_its_forty_parts_trade_places_as_their_closed_form_says():
+    """The parts are exchangeable, so a model's weight depends on two counts alone."""
+    basis = orthogonal(600, 42)[0]
+    parts, signal = basis[:, :40], basis[:, :40].sum(axis=1)
+    x, y = np.column_stack([signal + 0.75 * basis[:, 40], parts]), signal + 1.05 * basis[:, 41]
+    problem, log_odds = problem_of(x, y), np.linspace(-3, 3, 61)
+    total, count = np.divmod(np.arange(82), 41)
+    kinds = fit_models(problem, np.column_stack([total == 1, np.arange(40) < count[:, None]]))
+    log_weights = kinds.log_weight + np.log(comb(40, count)) + np.outer(log_odds, kinds.size)
+    exact = softmax(log_weights, axis=1) @ np.column_stack([total, *[count / 40] * 40])
+    assert np.ptp(exact[:, 1]) > 0.9
+    evidence = sample_models(problem, RunOptions(tolerance=0.005))
+    assert evidence.sampling.converged
+    found = posteriors(evidence.table.log_evidence, log_odds) @ evidence.table.inclusion
+    np.testing.assert_allclose(found, exact, atol=0.02)
+
+
+def test_chains_fenced_out_of_large_sizes_are_as_accurate(monkeypatch):
+    monkeypatch.setattr(driver, "_STRAYING", -1)
+    x, y = orthogonal(400, 60)
+    evidence = sample_models(problem_of(x, y), RunOptions(theta_range=(0.05, 0.05)))
+    sample, table = evidence.sample, evidence.table
+    assert evidence.sampling.converged
+    assert len(np.unique(sample.batch[sample.included.sum(axis=1) > 50])) <= driver._SCOUTS
+    found = posteriors(table.log_evidence, logit([0.05]))[0] @ table.inclusion
+    np.testing.assert_allclose(found, orthogonal_posterior(x, y, 0.05)[0], atol=0.01)
+
+
 def test_second_mode_at_the_cap_is_found():
     problem = problem_of(*data(10, 20, noise=0.1), g=1e4)
     evidence = sample_models(problem, RunOptions(tolerance=0.02, theta_range=(0.65, 0.65)))
@@ -65,7 +95,7 @@ def test_no_data_counts_the_models_of_each_size():
 
 
 def test_a_run_that_hits_the_work_limit_says_so_and_still_covers_the_range(monkeypatch):
-    monkeypatch.setattr(Ensemble, "most_work", 1.5e9)
+    monkeypatch.setattr(Ensemble, "most_work", 7e8)
     sampling = sample_models(problem_of(*data(40, 80), "BRIC"), RunOptions()).sampling
     assert not sampling.converged
     assert sampling.worst_error > sampling.tolerance

@@ -21,6 +21,9 @@ _LEAST_NEED = 0.03  # of the draws for the neediest θ
 # the most probable ones at the two ends of the range.
 _DRAWS_TO_TRAVEL = 1024 * CHAINS
 _FEWEST_VISITORS = CHAINS / 3
+# Large sizes that no θ needs can trap chains, since their evidence is far above its estimate. Once
+# they take this share of the draws, a fence keeps all but a few chains out.
+_STRAYING, _SCOUTS, _NEEDLESS = 0.15, CHAINS // 8, 1e-9
 
 
 class _Run:
@@ -32,6 +35,7 @@ class _Run:
         self.draws = 0  # since the last restart
         self.needs = np.zeros(1), np.ones(1)  # values of λ, and the draws that each needs
         self.guided_rounds: int | None = None  # None while the chains roam freely
+        self.fence: int | None = None  # the largest size for most chains
         self.expected_work, self.shown = math.inf, 0.0
         self.advance: Callable[[float], None] = lambda amount: None
         chains.survey()
@@ -54,7 +58,10 @@ class _Run:
             chains.restart(chains.size_log_weights(log_effort))
             self.draws = 0
         if self.guided_rounds is None:
-            by_stage = np.broadcast_to(log_effort, (1, CHAINS, len(log_effort)))
+            by_stage = np.tile(log_effort, (1, CHAINS, 1))
+            if self.fence is not None:
+                by_stage[0, _SCOUTS:] = windows.walled(log_effort, 0, self.fence)
+                chains.recall(range(_SCOUTS, CHAINS), self.fence, int(log_effort.argmax()))
         else:
             by_stage = windows.moving(log_effort, CHAINS, chains.stages, self.guided_rounds)
             self.guided_rounds += 1
@@ -91,6 +98,9 @@ class _Run:
         modes = posteriors.argmax(axis=1)
         visitors = (counts[:, modes.min() : modes.max() + 1] > 0).sum(axis=0)
         self.stuck = self.draws >= _DRAWS_TO_TRAVEL and visitors.min() < _FEWEST_VISITORS
+        largest = int(np.flatnonzero(posteriors[-1] > _NEEDLESS)[-1])
+        if self.fence is not None or counts[:, largest + 1 :].sum() > _STRAYING * counts.sum():
+            self.fence = largest
         if self.guided_rounds is None:
             need = self.errors.growth(self.tolerance) * behind
             self.needs = log_odds, np.maximum(need / need.max(), _LEAST_NEED)

@@ -86,6 +86,12 @@ class Ensemble:
         for chain, size in enumerate(sizes):
             self._place(chain, size)
 
+    def recall(self, chains: range, largest: int, size: int) -> None:
+        """Move those ``chains`` that are past the ``largest`` size to a model of ``size``."""
+        for chain in chains:
+            if self.walkers[chain].now["size"][0] > largest:
+                self._place(chain, size)
+
     def _place(self, chain: int, size: int) -> None:
         shelf = self.atlas.shelves[size]
         model = shelf.models[self.rng.choice(len(shelf.models), p=normalised(shelf.log_weights))]

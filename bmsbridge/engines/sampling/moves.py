@@ -27,6 +27,7 @@ from bmsbridge.jit import COMPACT, inner_kernel
 
 _FLIPS, _PAIRS, _SWAPS, _LEAPS = 32, 8, 8, 4  # proposals for each draw
 _MISFITS = 0.2  # the share of a leap's terms in which a model may differ from the nearer end
+_LONG_LEAP = 32  # terms. Weighing takes their cube, so longer leaps are tried that much less often.
 _LEAST_RISE = 1e-3  # above the rounding in a log weight, so that a climb ends
 
 
@@ -119,6 +120,8 @@ def _leap(chain: Chain, walker: Walker, guide: Guide, tally: Tally, prior: Float
             fitting += leap[term] == 2 * walker.included[term] - 1
         walker.work[0] += 10 + terms / 2
         if min(fitting, count - fitting) > _MISFITS * count:
+            continue
+        if count > _LONG_LEAP and uniform(walker.now) * count**3 > _LONG_LEAP**3:
             continue
         front, back = 0, count - 1
         for term in range(terms):

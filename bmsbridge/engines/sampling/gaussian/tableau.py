@@ -16,11 +16,12 @@ from bmsbridge.families.gaussian.problem import Problem
 from bmsbridge.families.gaussian.shrinkage import Shrinkage
 from bmsbridge.families.gaussian.space import SINGULAR_LENGTH
 from bmsbridge.jit import APART, COMPACT, inner_kernel
+from bmsbridge.lanes import WIDTH, aligned, lanes_of
 
 # A model's columns, its residual and its log determinant: minus infinity if it is singular.
 type Fitted = tuple[int, float, float]
 
-LANES = 16  # rows are padded to this, so that vectorised loops have no remainder
+_DELAY = 4  # sweeps that share one pass through the matrix, whose memory traffic is the cost
 _ROUNDING = 2.0**-52
 _ALLOWED_ERROR = 1e-4  # in a log weight, by a pessimistic count
 # Near the limit, whether a model counts as singular depends on the order of its columns, so
@@ -32,6 +33,7 @@ _SAFE_INFLATION = 1e-4 / SINGULAR_LENGTH**2
 _NOW = np.dtype(
     [
         ("columns", np.int64),
+        ("waiting", np.int64),  # sweeps that `swept` lacks, except in its last row
         ("log_determinant", np.float64),
         ("drift", np.float64),  # relative rounding error since the last rebuild; 0 before the first
         ("inflation", np.float64),  # the largest diagonal entry of the inverse Gram matrix, or 1
@@ -52,10 +54,12 @@ class Tableau(NamedTuple):
     now: np.ndarray  # a single `_NOW` record
     work: Floats
     present: Flags  # (p,)
-    swept: Floats  # the lower triangle of the Gram matrix of [X, y], swept on the present columns
+    swept: Floats  # the Gram matrix of [X, y], swept on the present columns, below its diagonal
+    diagonal: Floats  # (p + 1,), of the same
+    vectors: Floats  # a waiting sweep takes a row of these times a row of `shares` from `swept`
+    shares: Floats
     peak: Floats  # (p + 1,): the largest that each diagonal entry has been
     entering: Floats  # (2, p): slopes and inverse Gram diagonal, from `fit_entering`
-    vector: Floats
     order: Integers
     single: Integers  # (1,): a move of one term
     scratch: Floats
@@ -65,7 +69,7 @@ def new_tableau(problem: Problem, work: Floats) -> Tableau:
     """At the model with no free terms. The first `move` builds it."""
     space, prior = problem.space, problem.shrinkage
     side = space.n_columns + 1
-    padded = -(-side // LANES) * LANES
+    padded = -(-side // WIDTH) * WIDTH
     return Tableau(
         prior,
         np.ascontiguousarray(space.factor),
@@ -73,13 +77,15 @@ def new_tableau(problem: Problem, work: Floats) -> Tableau:
         np.array(space.term_starts, dtype=np.int64),
         float(space.dilution),
         1 / (1 + prior.value) if prior.kind == CONSTANT else prior.least_residual,
-        np.array([(space.n_always, 0, 0, 0)], _NOW),
+        np.array([(space.n_always, 0, 0, 0, 0)], _NOW),
         work,
         np.arange(side - 1) < space.n_always,
-        np.zeros((side, padded)),
+        aligned(side, padded),
+        aligned(padded),
+        aligned(_DELAY, padded),
+        aligned(_DELAY, padded),
         np.zeros(side),
         np.zeros((2, side)),
-        np.zeros(padded),
         np.zeros(side, dtype=np.int64),
         np.zeros(1, dtype=np.int64),
         np.empty((side, side)),
@@ -118,8 +124,9 @@ def rebuild(sweep: Tableau) -> None:
             entry = _dot(work[i, first:end], work[j, first:end])
             row, column = max(order[i], order[j]), min(order[i], order[j])
             sweep.swept[row, column] = -entry if j < count else entry
-        sweep.peak[order[i]] = abs(sweep.swept[order[i], order[i]])
-    now.drift, now.inflation = _ROUNDING, 1.0
+        sweep.diagonal[order[i]] = sweep.swept[order[i], order[i]]
+        sweep.peak[order[i]] = abs(sweep.diagonal[order[i]])
+    now.drift, now.inflation, now.waiting = _ROUNDING, 1.0, 0
     for i in range(count):
         now.inflation = max(now.inflation, sweep.peak[order[i]])
     sweep.work[0] += side * side * (8 + 0.2 * depth) + 0.5 * count * side * depth
@@ -133,23 +140,60 @@ def _dot(left: np.ndarray, right: np.ndarray) -> float:
     return total
 
 
-@inner_kernel(hints=APART)
+@inner_kernel(forceinline=True)
+def _entry(sweep: Tableau, i: int, j: int) -> float:
+    if i == j:
+        return sweep.diagonal[i]
+    entry = sweep.swept[max(i, j), min(i, j)]
+    for earlier in range(sweep.now[0].waiting):
+        entry -= sweep.shares[earlier, i] * sweep.vectors[earlier, j]
+    return entry
+
+
+@inner_kernel(forceinline=True)
+def _catch_up(sweep: Tableau) -> None:
+    shares, vectors, blocks = sweep.shares, lanes_of(sweep.vectors), len(sweep.diagonal) // WIDTH
+    for block in range(blocks):
+        a, b = vectors[block], vectors[blocks + block]
+        c, d = vectors[2 * blocks + block], vectors[3 * blocks + block]
+        for i in range(block * WIDTH, len(sweep.present)):
+            row = lanes_of(sweep.swept) + i * blocks
+            row[block] -= shares[0, i] * a + shares[1, i] * b + shares[2, i] * c + shares[3, i] * d
+    sweep.now[0].waiting = 0
+
+
+@inner_kernel(forceinline=True)
+def _sweep(sweep: Tableau, column: int, inverse: float) -> None:
+    """The diagonal, the last row and the column change now. The rest waits."""
+    tableau, now, last = sweep.swept, sweep.now[0], len(sweep.present)
+    vector, share = sweep.vectors[now.waiting], sweep.shares[now.waiting]
+    blocks, own = range(len(vector) // WIDTH), lanes_of(vector)
+    for i in range(last + 1):
+        vector[i] = tableau[max(i, column), min(i, column)]
+    for earlier in range(now.waiting):
+        for block in blocks:
+            own[block] -= sweep.shares[earlier, column] * lanes_of(sweep.vectors[earlier])[block]
+        sweep.shares[earlier, column] = sweep.vectors[earlier, column] = 0.0
+    vector[column] = 0.0
+    for block in blocks:
+        lanes_of(share)[block] = scaled = own[block] * inverse
+        lanes_of(sweep.diagonal)[block] -= scaled * own[block]
+        lanes_of(tableau[last])[block] -= scaled * vector[last]
+    for i in range(last + 1):
+        tableau[max(i, column), min(i, column)] = vector[i] * abs(inverse)
+    sweep.diagonal[column], vector[last], share[last] = -inverse, 0.0, 0.0
+    now.waiting += 1
+    if now.waiting == _DELAY:
+        _catch_up(sweep)
+
+
+@inner_kernel(hints=COMPACT + APART)
 def _pivot(sweep: Tableau, column: int) -> bool:
     """Take ``column`` in or out. Return whether the tableau is still accurate."""
-    tableau, vector, peak, now = sweep.swept, sweep.vector, sweep.peak, sweep.now[0]
-    side = len(tableau)
-    for i in range(side):
-        vector[i] = tableau[max(i, column), min(i, column)]
-    pivot = vector[column]
-    inverse = 1 / pivot
-    for i in range(side):
-        share = vector[i] * inverse
-        for j in range((i // LANES + 1) * LANES):
-            tableau[i, j] -= share * vector[j]
-    for i in range(side):
-        tableau[max(i, column), min(i, column)] = vector[i] * abs(inverse)
-    tableau[column, column] = -inverse
-    now.drift += _ROUNDING * peak[column] * abs(inverse)
+    diagonal, peak, now, side = sweep.diagonal, sweep.peak, sweep.now[0], len(sweep.swept)
+    pivot = diagonal[column]
+    _sweep(sweep, column, 1 / pivot)
+    now.drift += _ROUNDING * peak[column] / abs(pivot)
     peak[column] = 0.0
     if sweep.dilution != 0:
         now.log_determinant += math.log(abs(pivot))
@@ -157,8 +201,8 @@ def _pivot(sweep: Tableau, column: int) -> bool:
     margin = now.drift / _ALLOWED_ERROR
     accurate, inflation = True, 1.0
     for i in range(side):
-        inflation = max(inflation, -tableau[i, i])
-        entry = abs(tableau[i, i])
+        inflation = max(inflation, -diagonal[i])
+        entry = abs(diagonal[i])
         peak[i] = max(peak[i], entry)
         if i == side - 1:
             entry = (entry + sweep.residual_floor) / sweep.prior.dof
@@ -179,19 +223,19 @@ def move(sweep: Tableau, terms: Integers) -> Fitted:
             sweep.present[column] = not sweep.present[column]
     if not accurate:
         rebuild(sweep)
-    return now.columns, sweep.swept[last, last], now.log_determinant
+    return now.columns, sweep.diagonal[last], now.log_determinant
 
 
 @inner_kernel(forceinline=True)
 def fit_flipped(sweep: Tableau, term: int) -> Fitted:
     """The fit with ``term`` added or dropped."""
     now, last, column = sweep.now[0], len(sweep.present), sweep.starts[term]
-    pivot, adding = sweep.swept[column, column], not sweep.present[column]
+    pivot, adding = sweep.diagonal[column], not sweep.present[column]
     if adding and pivot < _SINGULAR_PIVOT:
         return 0, 1.0, -np.inf
     if sweep.starts[term + 1] > column + 1 or (adding and now.inflation >= _SAFE_INFLATION * pivot):
         return _fit_flipped_slowly(sweep, term)
-    residual = sweep.swept[last, last] - sweep.swept[last, column] ** 2 / pivot
+    residual = sweep.diagonal[last] - sweep.swept[last, column] ** 2 / pivot
     log_determinant = now.log_determinant + math.log(abs(pivot)) if sweep.dilution else 0.0
     return now.columns + 2 * adding - 1, residual, log_determinant
 
@@ -205,7 +249,7 @@ def _fit_flipped_slowly(sweep: Tableau, term: int) -> Fitted:
 @inner_kernel(hints=COMPACT)
 def fit_moved(sweep: Tableau, terms: Integers) -> Fitted:
     """The fit with all of ``terms`` flipped. Those to drop must come first."""
-    block, order, tableau, now = sweep.scratch, sweep.order, sweep.swept, sweep.now[0]
+    block, order, now = sweep.scratch, sweep.order, sweep.now[0]
     count, columns, last = 0, now.columns, len(sweep.present)
     for term in terms:
         for column in range(sweep.starts[term], sweep.starts[term + 1]):
@@ -215,7 +259,7 @@ def fit_moved(sweep: Tableau, terms: Integers) -> Fitted:
     order[count] = last
     for i in range(count + 1):
         for j in range(i + 1):
-            block[i, j] = tableau[max(order[i], order[j]), min(order[i], order[j])]
+            block[i, j] = _entry(sweep, order[i], order[j])
     sweep.work[0] += 20 + count**3 / 3
     margin = now.drift / _ALLOWED_ERROR
     log_determinant, highest, accurate = now.log_determinant, sweep.peak[last], True
@@ -248,9 +292,9 @@ def fit_entering(sweep: Tableau, term: int) -> float:
     column, last = sweep.starts[term], len(sweep.present)
     if sweep.starts[term + 1] > column + 1:
         return _fit_entering_group(sweep, term)
-    inverse, product = 1 / sweep.swept[column, column], sweep.swept[last, column]
+    inverse, product = 1 / sweep.diagonal[column], sweep.swept[last, column]
     sweep.entering[0, column], sweep.entering[1, column] = product * inverse, inverse
-    return sweep.swept[last, last] - product**2 * inverse
+    return sweep.diagonal[last] - product**2 * inverse
 
 
 @inner_kernel(hints=COMPACT + APART)
@@ -261,9 +305,9 @@ def _fit_entering_group(sweep: Tableau, term: int) -> float:
     width = sweep.starts[term + 1] - start
     for i in range(width):
         for j in range(i + 1):
-            block[i, j] = block[j, i] = tableau[start + i, start + j]
+            block[i, j] = block[j, i] = _entry(sweep, start + i, start + j)
         block[width, i] = block[i, width] = tableau[last, start + i]
-    block[width, width] = tableau[last, last]
+    block[width, width] = sweep.diagonal[last]
     sweep.work[0] += 20 + width**3
     for i in range(width):
         if not block[i, i] > sweep.now[0].drift / _ALLOWED_ERROR * sweep.peak[start + i]:

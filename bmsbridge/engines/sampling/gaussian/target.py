@@ -34,9 +34,9 @@ class GaussianChain(NamedTuple):
     def describe(self, found: Floats, nuisance: Floats) -> None:
         sweep = self.sweep
         swept, last = sweep.swept, len(sweep.present)
-        shrunk = moments(sweep.prior, sweep.now[0].columns, swept[last, last])
+        shrunk = moments(sweep.prior, sweep.now[0].columns, sweep.diagonal[last])
         for column in range(last):
-            _write(found, column, shrunk, swept[last, column], -swept[column, column])
+            _write(found, column, shrunk, swept[last, column], -sweep.diagonal[column])
         nuisance[0] += shrunk[3]
 
     def describe_added(self, term: int, found: Floats) -> None:
