@@ -75,7 +75,10 @@ class Averager:
         if term not in self.rare_terms:
             return self.unpruned
         seeing = Averager(self.search, self.priors)
-        seeing.models = rare_terms.with_term(self.search, self.models, term, len(self.rare_terms))
+        having = self.log_evidence[0] + np.log(self.table.inclusion[0, :, term] + UNDERFLOW)
+        seeing.models = rare_terms.with_term(
+            self.search, self.models, term, self.priors.ceilings(having), len(self.rare_terms)
+        )
         return seeing
 
     @cached_property

@@ -2,27 +2,31 @@
 
 import numpy as np
 
-from bmsbridge.arrays import expit, log
+from bmsbridge.arrays import Floats, expit, log
 from bmsbridge.engines.search import Search
 from bmsbridge.evidence.models import WeightedModels, distinct_models
 from bmsbridge.families.choice import shortcuts
 
-# Draws of each size that gain a term: for all the rare terms together, and at least for each.
-_FLIPS, _FEWEST_FLIPS = 3072, 48
+# Draws that gain a term, at a size that can hold all its probability: for all the rare terms
+# together, and at least for each.
+_FLIPS, _FEWEST_FLIPS = 2**14, 256
 
 
-def with_term(search: Search, drawn: WeightedModels, term: int, rare: int) -> WeightedModels:
+def with_term(
+    search: Search, drawn: WeightedModels, term: int, ceilings: Floats, rare: int
+) -> WeightedModels:
     """A model with the term is reached by its own draws, or by those of the model without it.
 
     The two are pooled with the weights of multiple importance sampling. The second way takes new
-    fits, which ``rare`` terms share, so it serves only sizes that have few draws with the term.
+    fits, which ``rare`` terms share. So it serves only sizes that have few draws with the term for
+    their ``ceilings``, which bound their probabilities given the term.
     """
     family, table, size = search.family, search.evidence.table, drawn.stratum
     has, counts = drawn.fits.included[:, term], np.bincount(size, minlength=drawn.strata)
-    flips = max(_FLIPS // (rare * shortcuts(family).slowdown), _FEWEST_FLIPS)
+    flips = np.ceil(ceilings * max(_FLIPS / rare / shortcuts(family).slowdown, _FEWEST_FLIPS))
     scarce = (counts > 0) & (counts * table.inclusion[:, term] < flips / 2)
     scarce &= np.append(False, counts[:-1] > 0)
-    stride = np.maximum(np.ceil(np.roll(counts, 1) / flips), 1)  # among the draws one size below
+    stride = np.ceil(np.roll(counts, 1) / flips.clip(1)).clip(1)  # among the draws one size below
     larger = size + ~has
     chosen = np.flatnonzero(scarce[larger] & (has | (np.arange(len(has)) % stride[larger] == 0)))
     flipped = drawn.fits.included[chosen] ^ (np.arange(family.space.n_terms) == term)

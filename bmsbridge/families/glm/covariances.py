@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bmsbridge.arrays import Floats, Integers
+from bmsbridge.arrays import Flags, Floats, Integers
 from bmsbridge.evidence.models import ModelFits
 from bmsbridge.families.glm.catalogue import Catalogue
 from bmsbridge.families.glm.packing import by_count, packed_entries, packed_starts, with_intercept
 from bmsbridge.families.glm.skewed import lean_of
+from bmsbridge.jit import kernel
+from bmsbridge.lanes import WIDTH, lanes_of, zeros
 from bmsbridge.models.space import ModelSpace
 
 _CELLS_AT_ONCE = 2**21
@@ -38,46 +40,43 @@ class Covariances:
         return lean_of(np.abs(self.skewness).max(axis=1, keepdims=True)).clip(0.2, 0.85)
 
     @cached_property
-    def _batches(self) -> list[tuple[Integers, Integers, Floats]]:
-        """Stand-ins with equally many parameters: their places, parameters and covariances."""
+    def _lent(self) -> tuple[Flags, Integers]:
+        """The stand-ins' parameters, and where their packed covariances start."""
         known = self._catalogue
         present = with_intercept(self._space.columns_of(known.fits.included[known.kept]))
-        starts = packed_starts(present)[self._kept]
-        return [
-            (places, columns, known.packed[packed_entries(starts[places], columns.shape[1])])
-            for places, columns in by_count(present[self._kept])
-        ]
+        return present[self._kept], packed_starts(present)[self._kept]
 
     @cached_property
-    def _lent_variances(self) -> Floats:
-        variances = np.zeros((len(self._kept), self._space.n_columns + 1))
-        for places, columns, covariance in self._batches:
-            variances[places[:, None], columns] = np.diagonal(covariance, axis1=1, axis2=2)
-        return variances
+    def _batches(self) -> list[tuple[Integers, Integers, Floats]]:
+        """Stand-ins with equally many parameters: their places, parameters and covariances."""
+        (present, starts), packed = self._lent, self._catalogue.packed
+        return [
+            (places, columns, packed[packed_entries(starts[places], columns.shape[1])])
+            for places, columns in by_count(present)
+        ]
 
     @cached_property
     def variances(self) -> Floats:
         """(models, p + 1)"""
-        return np.column_stack([self._fits.variance, self._lent_variances[self._stand_in, -1]])
+        (present, starts), packed = self._lent, self._catalogue.packed
+        last = starts + np.diff(packed_starts(present)) - 1
+        return np.column_stack([self._fits.variance, packed[last][self._stand_in]])
 
     def along(self, z: Floats) -> Floats:
         """The variance of each row of ``z`` times the parameters: (models, rows).
 
         A model that is not kept differs from its stand-in as it would without correlations.
         """
-        z, lent = np.ascontiguousarray(z.T), np.empty((len(self._kept), len(z)))
-        for places, columns, covariance in self._batches:
-            own = z[columns]
-            lent[places] = np.einsum("mcr,mcr->mr", covariance @ own, own)
-        ratio = lent.clip(1e-30) / (self._lent_variances @ z**2 + 1e-30)
-        return ratio[self._stand_in] * (self.variances @ z**2)
+        padded = np.pad(z.T, [(0, 0), (0, -len(z) % WIDTH)]).copy(order="C")
+        ratios, room = np.empty((len(self._kept), padded.shape[1])), np.empty(len(padded), np.int64)
+        _ratios(*self._lent, self._catalogue.packed, padded, room, ratios)
+        return ratios[self._stand_in, : len(z)] * (self.variances @ z.T**2)
 
     @cached_property
     def correlations(self) -> list[Floats]:
         """The stand-ins', for `each`."""
-        sds = (np.sqrt(self._lent_variances[at[:, None], own]) for at, own, _ in self._batches)
-        pairs = zip(self._batches, sds, strict=True)
-        return [batch[2] / (sd[:, None] * sd[..., None]) for batch, sd in pairs]
+        sds = ((own, np.sqrt(np.diagonal(own, axis1=1, axis2=2))) for *_, own in self._batches)
+        return [own / (sd[:, None] * sd[..., None]) for own, sd in sds]
 
     def each(
         self, models: Integers, matrices: list[Floats], width: int = 1
@@ -90,3 +89,25 @@ class Covariances:
                 some = members[start : start + step]
                 place = np.searchsorted(places, self._stand_in[some])
                 yield some, columns[place], matrix[place]
+
+
+@kernel(_nrt=False)
+def _ratios(
+    present: Flags, starts: Integers, packed: Floats, z: Floats, columns: Integers, ratios: Floats
+) -> None:
+    """The variance along each column of ``z``, over what it would be without correlations."""
+    blocks = z.shape[1] // WIDTH
+    for model, start in enumerate(starts):
+        count = 0
+        for column in range(len(z)):
+            columns[count] = column * blocks
+            count += present[model, column]
+        for block in range(blocks):
+            own, crossed, alone = lanes_of(z) + block, zeros(), zeros()
+            for i in range(count):
+                row, total = packed[start + i * (i + 1) // 2 :], zeros()
+                for j in range(i):
+                    total += row[j] * own[columns[j]]
+                value = own[columns[i]]
+                crossed, alone = crossed + total * value, alone + row[i] * value * value
+            lanes_of(ratios[model])[block] = max(alone + 2.0 * crossed, 1e-30) / (alone + 1e-30)

@@ -1,5 +1,6 @@
 """The `Distribution`s of coefficients, linear predictors and mean responses."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ from bmsbridge.arrays import Floats, log, logit
 from bmsbridge.evidence.models import WeightedModels
 from bmsbridge.families.family import Bracket
 from bmsbridge.families.glm.likelihood import BINOMIAL
-from bmsbridge.families.glm.skewed import Skewed
+from bmsbridge.families.glm.skewed import Skewed, in_lanes, mode_and_scale
+from bmsbridge.jit import inner_kernel, kernel
+from bmsbridge.lanes import WIDTH, Lanes, lanes_of
 
 
 def response_of(kind: int, linked: Floats) -> Floats:
@@ -29,10 +32,23 @@ class Predictor(NamedTuple):
 
     def shaped(self, kind: int) -> Skewed:
         """It leans away from the side where one more row like it would say most."""
-        lean = self.most_lean * np.tanh(np.sqrt(self.fitted) * (0.43 / self.most_lean))
-        lean *= self.fitted / self.variance
-        lean *= np.tanh(self.mean / 2) if kind == BINOMIAL else -1.0
-        return Skewed.of(self.mean, self.variance, lean)
+        return Skewed(*in_lanes(_shape, [*self], kind == BINOMIAL)[:3])
+
+
+@inner_kernel(forceinline=True)
+def _tanh(x: Lanes) -> Lanes:
+    return 2.0 / (1.0 + math.exp(min(-2.0 * x, 600.0))) - 1.0
+
+
+@kernel(_nrt=False)
+def _shape(table: Floats, binomial: bool) -> None:
+    """From the fields of a `Predictor` to those of a `Skewed`."""
+    mean, variance, fitted = lanes_of(table[0]), lanes_of(table[1]), lanes_of(table[2])
+    for i in range(table.shape[1] // WIDTH):
+        most = lanes_of(table[3])[i]
+        lean = most * _tanh(0.43 * math.sqrt(fitted[i]) / most) * fitted[i] / variance[i]
+        fitted[i] = lean * _tanh(0.5 * mean[i]) if binomial else -lean
+        mean[i], variance[i] = mode_and_scale(mean[i], variance[i], fitted[i])
 
 
 class Curves:

@@ -56,10 +56,11 @@ def of_means(posterior: GlmPosterior, rows: Rows, ceilings: Floats) -> Simulated
     counts = np.ceil(most * (_DRAWS / most.sum())).astype(np.int64).clip(1)
     order = np.argsort(models.cell, kind="stable")
     which = np.repeat(order, counts[order])
-    shapes, values = np.array(predictor.shaped(kind)), np.empty((len(correlation.T), len(which)))
+    shapes = np.array([field.T for field in predictor.shaped(kind)])
+    values = np.empty((len(correlation.T), len(which)))
     scores, linked = _scores(len(which)), np.empty((2, len(which)))
     for pair, own in enumerate(values):
-        two = np.ascontiguousarray(shapes[..., pair :: len(values)])
+        two = shapes[:, pair :: len(values)].copy()
         _simulate(two, correlation[:, pair].copy(), which, scores, _quantiles(), linked)
         own[:] = np.subtract(*response_of(kind, linked))
         if targets.offset[pair] == 0 and not difference.variance[:, pair].all():
@@ -97,13 +98,13 @@ def _simulate(
     shapes: Floats, correlation: Floats, which: Integers, scores: Floats, table: Floats,
     linked: Floats,
 ) -> None:  # fmt: skip
-    """Fill the (2, draws) ``linked``, from two rows' `Skewed` fields: (3, models, 2)."""
+    """Fill the (2, draws) ``linked``, from two rows' `Skewed` fields: (3, 2, models)."""
     for draw, model in enumerate(which):
         first, tie = scores[draw, 0], correlation[model]
         second = tie * first + np.sqrt(1 - tie * tie) * scores[draw, 1]
         for row, score in (0, first), (1, second):
-            standard = _quantile(table, shapes[2, model, row], score)
-            linked[row, draw] = shapes[0, model, row] + shapes[1, model, row] * standard
+            standard = _quantile(table, shapes[2, row, model], score)
+            linked[row, draw] = shapes[0, row, model] + shapes[1, row, model] * standard
 
 
 class Simulated:

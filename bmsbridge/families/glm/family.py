@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, cast
 import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, Integers
-from bmsbridge.checks import require
+from bmsbridge.checks import needs_rows, require
 from bmsbridge.design.rows import Rows
 from bmsbridge.evidence.models import ModelFits, WeightedModels
 from bmsbridge.evidence.quantities import Quantities
@@ -65,10 +65,7 @@ class Glm:
     @cached_property
     def scales(self) -> Scales:
         if self.training is None:
-            raise ValueError(
-                f"A saved fit holds no rows, which {self.words().models} need for this. Load it "
-                "with bb.load(path, data=table), or fit the table again."
-            )
+            raise needs_rows(f"Fitting further {self.words().models}")
         return Scales(self.training, self.linear, self.g)
 
     def fit(self, included: Flags) -> ModelFits:

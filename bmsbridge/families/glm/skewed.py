@@ -44,8 +44,7 @@ class Skewed(NamedTuple):
 
     @classmethod
     def of(cls, mean: Floats, variance: Floats, lean: Floats) -> Skewed:
-        scale = np.sqrt(variance / (1 + (3 - 8 / math.pi) * lean**2))
-        return cls(mean - 2 * _HALF_MEAN * lean * scale, scale, lean)
+        return cls(*in_lanes(_of_moments, [mean, variance, lean]))
 
     def take(self, where: Flags | slice) -> Skewed:
         return Skewed(*(field[where] for field in self))
@@ -114,6 +113,19 @@ def in_lanes(job: Callable[..., None], fields: list[Floats], *more: Any) -> Floa
         row[:] = field
     job(table, *more)
     return rows
+
+
+@inner_kernel(forceinline=True)
+def mode_and_scale(mean: Lanes, variance: Lanes, lean: Lanes) -> tuple[Lanes, Lanes]:
+    scale = math.sqrt(variance / (1.0 + (3 - 8 / math.pi) * lean * lean))
+    return mean - 2 * _HALF_MEAN * lean * scale, scale
+
+
+@kernel(_nrt=False)
+def _of_moments(table: Floats) -> None:
+    mean, variance, lean = lanes_of(table[0]), lanes_of(table[1]), lanes_of(table[2])
+    for i in range(table.shape[1] // WIDTH):
+        mean[i], variance[i] = mode_and_scale(mean[i], variance[i], lean[i])
 
 
 @inner_kernel(forceinline=True)
