@@ -10,7 +10,7 @@ import numpy as np
 
 from bmsbridge.arrays import Floats, normalised
 from bmsbridge.bounds import chebyshev
-from bmsbridge.bounds.reweighting import Reweighting
+from bmsbridge.bounds.reweighting import OtherG
 from bmsbridge.design.traits import TRAITS
 from bmsbridge.engines.search import Search
 from bmsbridge.evidence.record import ModelSample, Sampling
@@ -77,7 +77,7 @@ def searches_over(
 ) -> tuple[Search, ...]:
     """One at each node. A sampled search is reweighted wherever the result stays ``accurate``."""
     sampled, found = own.evidence.sampling is not None, {own.family.g.value: own}
-    drawn = [Reweighting(own)] if sampled else []
+    drawn = [OtherG(own)] if sampled else []
     worth_repeating = sampled and own.request.search != "enumerate" and accurate(own)
 
     def at(g: float) -> Search:
@@ -86,7 +86,7 @@ def searches_over(
             if not worth_repeating or accurate(moved):
                 return moved
         search = _again(own, g)
-        drawn.extend([Reweighting(search)] if sampled else [])
+        drawn.extend([OtherG(search)] if sampled else [])
         return search
 
     exact = not sampled and TRAITS[own.family.name].closed_form

@@ -7,9 +7,10 @@ import numpy as np
 
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.engines import sampling
-from bmsbridge.engines.glm import reweighting
+from bmsbridge.engines.glm.coverage import judged
 from bmsbridge.engines.glm.quadratic import Quadratic
 from bmsbridge.engines.options import RunOptions
+from bmsbridge.engines.reweighting import Reweighting
 from bmsbridge.engines.sampling.driver import sample_with
 from bmsbridge.engines.sampling.ensemble import Ensemble
 from bmsbridge.evidence.models import ModelFits, distinct_models
@@ -37,9 +38,8 @@ def sample_models(scales: Scales, options: RunOptions) -> tuple[Catalogue, Evide
         distinct, rows = distinct_models(rough.included)
         matter = np.bincount(rows, _matter(evidence, len(rows)))
         known = scales.catalogue(distinct, options.n_jobs, matter, options.progress)
-        fits, space = known.fits.take(rows), scales.linear.space
-        wanted = options.theta_range
-        return known, reweighting.reweighted(evidence, space, rough, fits, wanted, tolerance)
+        draws = Reweighting(evidence, scales.linear.space, rough)
+        return known, judged(draws, known.fits.take(rows), options.theta_range, tolerance)
 
     if quadratic := _tuned_quadratic(scales, options):
         evidence = sampling.sample_models(quadratic.problem, aimed(0.6))
@@ -93,9 +93,11 @@ def _matter(evidence: Evidence, count: int, **options: float) -> Floats:
 
 
 def _in_units(evidence: Evidence, units: Floats) -> Evidence:
+    """Without the linear regression's error variance."""
     assert evidence.sampling is not None
+    none = evidence.table.nuisance[:, :0]
     table, *replicates = (
-        replace(one, mean=one.mean * units, mean_square=one.mean_square * units**2)
+        replace(one, mean=one.mean * units, mean_square=one.mean_square * units**2, nuisance=none)
         for one in (evidence.table, *evidence.sampling.replicates)
     )
     sampled = replace(evidence.sampling, replicates=tuple(replicates))
