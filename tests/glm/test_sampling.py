@@ -1,5 +1,7 @@
 """Sampled searches, against enumeration."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,10 +55,20 @@ def test_counts_with_groups_a_factor_and_heredity():
     agree(data, formula, family="negative-binomial", always="x5")
 
 
-@pytest.mark.parametrize("case", ["separated", "rare"])
-def test_a_quadratic_that_is_far_off_gives_way_to_laplace_fits(case, monkeypatch):
+def test_further_runs_make_up_for_a_rough_quadratic(monkeypatch):
     monkeypatch.setattr(sampled, "_MOST_PILOT_ERROR", np.inf)
-    agree(frame(*table(case, k=10)[1:3]))
+    monkeypatch.setattr(sampled, "LaplaceTarget", None)
+    monkeypatch.setattr(sampled, "pooled", pooling := Mock(wraps=sampled.pooled))
+    agree(frame(*table("rare", k=10)[1:3]))
+    runs = pooling.call_args.args[0]
+    assert (runs[0].doubtful & ~runs[1].doubtful).any()
+
+
+def test_a_quadratic_that_is_far_off_gives_way_to_laplace_fits(monkeypatch):
+    monkeypatch.setattr(sampled, "_MOST_PILOT_ERROR", np.inf)
+    monkeypatch.setattr(sampled, "LaplaceTarget", target := Mock(wraps=sampled.LaplaceTarget))
+    agree(frame(*table("separated", k=10)[1:3]))
+    assert target.called
 
 
 def test_singular_models_are_never_drawn():

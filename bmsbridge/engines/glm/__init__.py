@@ -38,7 +38,7 @@ def search(family: Glm, request: Request) -> tuple[Glm, Evidence]:
     quick = space.listable and (space.model_count <= _NO_MORE_THAN_A_SAMPLE or work <= _QUICK_WORK)
     exact = quick if request.search == "auto" else request.search == "enumerate"
     if not exact and space.model_count > 1:
-        return _examined(family, *sampled.sample_models(family.scales, options))
+        return _examined(family, *sampled.sample_models(family, options))
     known = family.scales.catalogue(space.all_models(), options.n_jobs, None, options.progress)
     return _examined(family, known, Evidence("native", tabulate(known.fits, known.fits.log_weight)))
 

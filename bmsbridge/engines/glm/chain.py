@@ -9,7 +9,7 @@ from bmsbridge.arrays import Flags, Floats, Integers
 from bmsbridge.engines.sampling import moves
 from bmsbridge.engines.sampling.gaussian.target import GaussianChain, GaussianTarget
 from bmsbridge.evidence.table import SizeTable
-from bmsbridge.families.glm.laplace import Solver, weigh_model
+from bmsbridge.families.glm.laplace import Solver, fit_models
 from bmsbridge.families.glm.weighing import Scales
 from bmsbridge.jit import inner_kernel, kernel
 
@@ -21,14 +21,17 @@ class Fitter(NamedTuple):
 
     columns: GaussianChain  # sees no response: it gives the dilution, and finds singular models
     solver: Solver
+    fit: Any  # the address of `fit_models`, which is compiled already
     starts: Integers
-    present: Flags  # (p,)
+    present: Flags  # (1, p)
+    zeros: Integers  # (2,)
+    results: Floats  # (2, 1): a fit's height and width
     term_keys: Integers  # a model's key is the exclusive or of its terms'
     key: Integers  # (1,)
     slot: Integers  # (1,): that of the model weighed last
     keys: Integers  # (slots,)
     log_marginals: Floats  # (slots,)
-    moments: Floats  # (slots, 2, p + 3): means and variances
+    moments: Floats  # (slots, 2, 1, p + 3): means and variances
     penalties: Floats  # (p + 1,): BIC's or AICc's, by the number of columns
     failed: Flags  # (p,): a model whose fit did not converge
     work: Floats
@@ -36,8 +39,8 @@ class Fitter(NamedTuple):
 
 
 class LaplaceChain(NamedTuple):
-    """It calls `_serve` by its address. Otherwise each of the sampler's kernels would compile the
-    whole solver again, for a minute in all.
+    """It calls `_serve` by its address. Otherwise each of the sampler's kernels would compile
+    that again at every call.
     """
 
     fitter: Fitter
@@ -74,7 +77,7 @@ def _serve(fitter: Fitter, terms: Integers, moving: bool) -> float:
     key, slot = fitter.key[0], fitter.key[0] % len(fitter.keys)
     if fitter.keys[slot] != key:
         fitter.keys[slot] = key
-        fitter.log_marginals[slot] = _fit(fitter, fitter.moments[slot, 0], fitter.moments[slot, 1])
+        fitter.log_marginals[slot] = _fit(fitter, fitter.moments[slot])
     fitter.slot[0] = slot
     if not moving:
         _flip(fitter, terms)
@@ -86,22 +89,24 @@ def _flip(fitter: Fitter, terms: Integers) -> None:
     for term in terms:
         fitter.key[0] ^= fitter.term_keys[term]
         for column in range(fitter.starts[term], fitter.starts[term + 1]):
-            fitter.present[column] = not fitter.present[column]
+            fitter.present[0, column] = not fitter.present[0, column]
 
 
 @inner_kernel(inline="always")
-def _fit(fitter: Fitter, mean: Floats, variance: Floats) -> float:
-    columns = 0
-    for column in range(len(fitter.present)):
-        mean[column] = variance[column] = 0.0
-        columns += fitter.present[column]
+def _fit(fitter: Fitter, moments: Floats) -> float:
+    present, columns, zeros = fitter.present[0], 0, fitter.zeros
+    for column in range(len(present)):
+        moments[0, 0, column] = moments[1, 0, column] = 0.0
+        columns += present[column]
     if fitter.penalties[columns] == np.inf:
         return -np.inf
     fitter.work[0] += (500 + fitter.row_work * (columns + 40) / 20) * (columns + 10)
-    height, width = weigh_model(fitter.solver, fitter.present, mean, variance, mean[:0])
+    results = fitter.results
+    fitter.fit(fitter.solver, fitter.present, zeros[:1], results, moments, zeros, results[0, :0])
+    height, width = results[0, 0], results[1, 0]
     if height != height:
-        for column in range(len(fitter.present)):
-            fitter.failed[column] = fitter.present[column]
+        for column in range(len(present)):
+            fitter.failed[column] = present[column]
         return -np.inf
     return height + (width if fitter.solver.prior.proper else -fitter.penalties[columns])
 
@@ -110,8 +115,14 @@ def _fit(fitter: Fitter, mean: Floats, variance: Floats) -> float:
 def _write(fitter: Fitter, start: int, end: int, moments: Floats) -> None:
     fitted = fitter.moments[fitter.slot[0]]
     for column in range(start, end):
-        mean, variance = fitted[0, column], fitted[1, column]
+        mean, variance = fitted[0, 0, column], fitted[1, 0, column]
         moments[0, column], moments[1, column] = mean, mean * mean + variance
+
+
+def _address(function: Any, *arguments: Any) -> Any:
+    kinds = tuple(map(numba.typeof, arguments))
+    function.compile(kinds)
+    return numba.types.CompileResultWAP(function.overloads[kinds])
 
 
 class LaplaceTarget:
@@ -131,26 +142,30 @@ class LaplaceTarget:
         terms, columns = space.n_terms, space.n_columns
         slots = _REMEMBERED // (columns + 3) | 1
         self.failed.append(np.zeros(columns, dtype=bool))
+        solver, present = regressions.solver(modes=True), np.arange(columns)[None] < space.n_always
+        zeros, results = np.zeros(2, np.int64), np.zeros((2, 1))
+        moments = np.zeros((slots, 2, 1, columns + 3))
         fitter = Fitter(
             self.columns.new_chain(work),
-            regressions.solver(modes=True),
+            solver,
+            _address(fit_models, solver, present, zeros, results, moments[0], zeros, results[0]),
             np.array(space.term_starts, dtype=np.int64),
-            np.arange(columns) < space.n_always,
+            present,
+            zeros,
+            results,
             np.random.default_rng(0).integers(2**63, size=terms),
             np.zeros(1, np.int64),
             np.zeros(1, np.int64),
             np.full(slots, -1),
             np.zeros(slots),
-            np.zeros((slots, 2, columns + 3)),
+            moments,
             self.scales.penalties,
             self.failed[-1],
             work,
             regressions.row_work,
         )
         single = np.zeros(1, np.int64)
-        kinds = tuple(map(numba.typeof, (fitter, single, True)))
-        _serve.compile(kinds)
-        return LaplaceChain(fitter, numba.types.CompileResultWAP(_serve.overloads[kinds]), single)
+        return LaplaceChain(fitter, _address(_serve, fitter, single, True), single)
 
     def fitted(self, coefficients: Floats) -> Floats:
         return self.columns.fitted(coefficients)

@@ -7,58 +7,111 @@ import numpy as np
 
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.engines import sampling
-from bmsbridge.engines.glm.coverage import judged
+from bmsbridge.engines.glm.coverage import Run, judged, pooled
 from bmsbridge.engines.glm.quadratic import Quadratic
 from bmsbridge.engines.options import RunOptions
 from bmsbridge.engines.reweighting import Reweighting
 from bmsbridge.engines.sampling.driver import sample_with
 from bmsbridge.engines.sampling.ensemble import Ensemble
 from bmsbridge.evidence.models import ModelFits, distinct_models
-from bmsbridge.evidence.record import Evidence
+from bmsbridge.evidence.record import Evidence, ModelSample, Sampling
+from bmsbridge.evidence.table import SizeTable
 from bmsbridge.families.glm.catalogue import Catalogue
+from bmsbridge.families.glm.family import Glm
 from bmsbridge.families.glm.refinement import importance_of
 from bmsbridge.families.glm.weighing import Scales
 lazy from bmsbridge.engines.glm.chain import LaplaceTarget
 
 DEFAULT_TOLERANCE = 0.005
 _PILOT_DRAWS = 2048
-_MOST_PILOT_ERROR = 0.7  # the root mean square of a log weight's
+_MOST_PILOT_ERROR = 0.8  # the root mean square of a log weight's
+_MOST_RUNS = 24  # beyond which a Laplace fit for each proposal takes less time
 _KNOWN_MODELS = 32  # of each size, where each of their neighbours takes a fit
 
 
-def sample_models(scales: Scales, options: RunOptions) -> tuple[Catalogue, Evidence]:
-    """With a quadratic if its draws prove close enough, and otherwise with Laplace fits."""
-    tolerance = options.tolerance or DEFAULT_TOLERANCE
+def sample_models(family: Glm, options: RunOptions) -> tuple[Catalogue, Evidence]:
+    """With quadratics if their draws prove close enough, and otherwise with Laplace fits."""
+    known, run, found = _by_quadratics(family, options) or _by_laplace(family.scales, options)
+    return known, Evidence("native", run.table, sample=run.sample, sampling=found)
 
-    def aimed(share: float) -> RunOptions:
-        """The rest of the tolerance is for the correction."""
-        return replace(options, tolerance=tolerance * (1 if options.draws else share))
 
-    def corrected(evidence: Evidence, rough: ModelFits) -> tuple[Catalogue, Evidence]:
-        distinct, rows = distinct_models(rough.included)
-        matter = np.bincount(rows, _matter(evidence, len(rows)))
-        known = scales.catalogue(distinct, options.n_jobs, matter, options.progress)
-        draws = Reweighting(evidence, scales.linear.space, rough)
-        return known, judged(draws, known.fits.take(rows), options.theta_range, tolerance)
+def _aimed(options: RunOptions, share: float) -> RunOptions:
+    """The rest of the tolerance is for the correction."""
+    return replace(options, tolerance=_tolerance(options) * (1 if options.draws else share))
 
-    if quadratic := _tuned_quadratic(scales, options):
-        evidence = sampling.sample_models(quadratic.problem, aimed(0.6))
-        evidence = _in_units(evidence, quadratic.units)
-        known, found = corrected(evidence, quadratic.fit(_listed(evidence)))
-        assert evidence.sampling and found.sampling
-        low, high = np.clip(options.theta_range, *evidence.sampling.theta_range)
-        close = found.sampling.theta_range[0] <= low and high <= found.sampling.theta_range[1]
-        if close and found.sampling.converged == evidence.sampling.converged:
-            return known, found
 
-    target = LaplaceTarget(scales)
+def _tolerance(options: RunOptions) -> float:
+    return options.tolerance or DEFAULT_TOLERANCE
+
+
+def _by_quadratics(family: Glm, options: RunOptions) -> tuple[Catalogue, Run, Sampling] | None:
+    """Further runs lower the errors. Sizes that are still doubtful get a quadratic of their own."""
+    scales, tolerance, aimed = family.scales, _tolerance(options), _aimed(options, 0.6)
+    quadratics, doubts = [_tuned_quadratic(scales, options)], np.inf
+    runs: list[Run] = []
+    seeds = np.random.default_rng(options.seed)
+    while quadratic := quadratics[0]:
+        evidence = _in_units(sampling.sample_models(quadratic.problem, aimed), quadratic.units)
+        assert evidence.sample is not None
+        if not runs:
+            known = _catalogue(scales, evidence.table, evidence.sample, options)
+            family = replace(family, catalogue=known)
+        distinct, rows = distinct_models(listed := _listed(evidence.sample))
+        exact = family.fit(distinct, options.n_jobs).take(rows)
+        runs.append(Run.of(Reweighting(evidence, family.space, quadratic.fit(listed)), exact))
+        run = pooled(runs)
+        found = judged(run, options.theta_range, tolerance)
+        low, high = np.clip(options.theta_range, *run.sampling.theta_range)
+        covered = found.theta_range[0] <= low and high <= found.theta_range[1]
+        if covered and found.converged == run.sampling.converged:
+            if (known.find(_listed(run.sample)) < 0).any():
+                known = _catalogue(scales, run.table, run.sample, options)
+            return known, run, found
+
+        needed = len(runs) * max(found.worst_error / tolerance, 1) ** 2
+        if options.draws or needed >= _MOST_RUNS or not (covered or run.doubtful.sum() < doubts):
+            break
+        quadratics.append(quadratics.pop(0))
+        if not covered:
+            doubts = float(run.doubtful.sum())
+            share = _matter(run.table, runs[-1].sample)
+            drawn = exact.take(np.arange(len(share)))
+            quadratics.insert(0, _suiting(scales, drawn, share * (run.doubtful[drawn.size] + 1e-9)))
+        aimed = replace(aimed, seed=int(seeds.integers(2**31)))
+    return None
+
+
+def _suiting(scales: Scales, models: ModelFits, share: Floats) -> Quadratic | None:
+    """Around the model of greatest weight, at the size that has the greatest ``share``."""
+    size = np.bincount(models.size, share).argmax()
+    model = models.included[np.where(models.size == size, models.log_weight, -np.inf).argmax()]
+    try:
+        return Quadratic.around(scales, model).tuned(models, share)
+    except ValueError:  # the log posterior need not be concave there
+        return None
+
+
+def _by_laplace(scales: Scales, options: RunOptions) -> tuple[Catalogue, Run, Sampling]:
+    target, space = LaplaceTarget(scales), scales.linear.space
     chains = Ensemble(target, options)
     chains.atlas.widths.clip(max=_KNOWN_MODELS, out=chains.atlas.widths)
-    evidence = sample_with("native", chains, aimed(0.9))
-    failed = np.array(target.failed)[:, scales.linear.space.term_starts[:-1]]
+    evidence = sample_with("native", chains, _aimed(options, 0.9))
+    assert evidence.sample is not None
+    failed = np.array(target.failed)[:, space.term_starts[:-1]]
     scales.refuse_unconverged(np.unique(failed[failed.any(axis=1)], axis=0))
-    distinct, rows = distinct_models(_listed(evidence))
-    return corrected(evidence, scales.at_modes(distinct, options.n_jobs).take(rows))
+    distinct, rows = distinct_models(_listed(evidence.sample))
+    rough = Reweighting(evidence, space, scales.at_modes(distinct, options.n_jobs).take(rows))
+    known = _catalogue(scales, evidence.table, evidence.sample, options)
+    run = Run.of(rough, known.fits.take(rows))
+    return known, run, judged(run, options.theta_range, _tolerance(options))
+
+
+def _catalogue(
+    scales: Scales, table: SizeTable, sample: ModelSample, options: RunOptions
+) -> Catalogue:
+    distinct, rows = distinct_models(_listed(sample))
+    matter = np.pad(_matter(table, sample), (0, len(sample.best)), constant_values=1e-9)
+    return scales.catalogue(distinct, options.n_jobs, np.bincount(rows, matter), options.progress)
 
 
 def _tuned_quadratic(scales: Scales, options: RunOptions) -> Quadratic | None:
@@ -70,7 +123,7 @@ def _tuned_quadratic(scales: Scales, options: RunOptions) -> Quadratic | None:
     pilot = sampling.sample_models(first.problem, short)
     assert pilot.sample is not None
     models = scales.at_modes(pilot.sample.included, options.n_jobs)
-    share = _matter(pilot, len(models), least=0.0)
+    share = _matter(pilot.table, pilot.sample, least=0.0)
     with contextlib.suppress(ValueError):  # the log posterior need not be concave there
         found.append(Quadratic.around(scales, models.included[models.log_weight.argmax()]))
     found = [one.tuned(models, share) for one in found]
@@ -78,18 +131,15 @@ def _tuned_quadratic(scales: Scales, options: RunOptions) -> Quadratic | None:
     return found[np.nanargmin(errors)] if np.nanmin(errors) <= _MOST_PILOT_ERROR else None
 
 
-def _listed(evidence: Evidence) -> Flags:
+def _listed(sample: ModelSample) -> Flags:
     """The draws, then the best models."""
-    assert evidence.sample is not None
-    return np.vstack([evidence.sample.included, evidence.sample.best])
+    return np.vstack([sample.included, sample.best])
 
 
-def _matter(evidence: Evidence, count: int, **options: float) -> Floats:
-    """The most probability that each of the first ``count`` of `_listed` stands for."""
-    assert evidence.sample is not None
-    logs, size = np.log(evidence.sample.weight), evidence.sample.included.sum(axis=1)
-    matter = importance_of(logs, size, evidence.table.log_evidence, **options)
-    return np.pad(matter, (0, count - len(matter)), constant_values=1e-9)
+def _matter(table: SizeTable, sample: ModelSample, **options: float) -> Floats:
+    """The most probability that each draw stands for."""
+    size = sample.included.sum(axis=1)
+    return importance_of(np.log(sample.weight), size, table.log_evidence, **options)
 
 
 def _in_units(evidence: Evidence, units: Floats) -> Evidence:

@@ -68,14 +68,14 @@ class Glm:
             raise needs_rows(f"Fitting further {self.words().models}")
         return Scales(self.training, self.linear, self.g)
 
-    def fit(self, included: Flags) -> ModelFits:
+    def fit(self, included: Flags, n_jobs: int = 1) -> ModelFits:
         known = self.catalogue
         rows = np.full(len(included), -1) if known is None else known.find(included)
         if known is not None and (rows >= 0).all():
             return known.fits.take(rows)
-        prior = self.linear.without_data().fit(included)
+        fits = self.linear.without_data().fit(included)
         zeros = np.zeros((len(included), 7))
-        fits = replace(prior, nuisance=zeros[:, :2], state=zeros[:, 2:])
+        fits = replace(fits, nuisance=zeros[:, :2], state=zeros[:, 2:])
         if self.g.name == "AICc":
             nuisance = 1 + (self.link.kind == NEGATIVE_BINOMIAL) + (self.link.effects is not None)
             count = self.space.columns_of(included).sum(axis=1) + nuisance
@@ -86,7 +86,7 @@ class Glm:
             if known is None or len(included) == 1:
                 fits.put(new, self.scales.catalogue(included[new]).fits)
             else:
-                fits.put(new, self.scales.corrected(included[new], self._correction))
+                fits.put(new, self.scales.corrected(included[new], self._correction, n_jobs))
         return fits
 
     @cached_property

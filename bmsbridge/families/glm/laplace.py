@@ -291,7 +291,7 @@ def summarise(solver: Solver, mean: Floats, variance: Floats, packed: Floats) ->
 
 
 @inner_kernel
-def weigh_model(
+def _weigh_model(
     solver: Solver, present: Flags, mean: Floats, variance: Floats, packed: Floats
 ) -> tuple[float, float]:
     """Fit and `summarise` a model. Return its peak's height and width, or NaN if that fails.
@@ -307,7 +307,7 @@ def weigh_model(
     return solver.outcome[0] - _log_prior(solver, linear, count), -solver.outcome[1]
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, no_cfunc_wrapper=False)
 def fit_models(
     solver: Solver, present: Flags, order: Integers, results: Floats, moments: Floats,
     starts: Integers, packed: Floats,
@@ -319,7 +319,7 @@ def fit_models(
     """
     for model in order:
         own = moments[0, model], moments[1, model], packed[starts[model] : starts[model + 1]]
-        results[0, model], results[1, model] = weigh_model(solver, present[model], *own)
+        results[0, model], results[1, model] = _weigh_model(solver, present[model], *own)
 
 
 @kernel(_nrt=False)

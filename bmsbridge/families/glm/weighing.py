@@ -212,11 +212,11 @@ class Scales:
         present = self.linear.space.columns_of(models.included)
         return Correction(present, self.laplace(models.included, 1), exact)
 
-    def corrected(self, included: Flags, correction: Correction | None) -> ModelFits:
+    def corrected(self, included: Flags, correction: Correction | None, n_jobs: int) -> ModelFits:
         """For models that have a positive prior. None of them is integrated."""
-        fits = self.laplace(included, 1)
+        fits = self.laplace(included, n_jobs)
         if correction:
-            correction.apply(self.linear.space.columns_of(included), fits)
+            correction.apply(self.linear.space.columns_of(included), fits, n_jobs)
         return self._recorded(included, self.log_prior_weights(included), fits)
 
     def _recorded(self, included: Flags, log_prior: Floats, fits: Fits) -> ModelFits:
