@@ -6,6 +6,7 @@ Name tables to print only those: ``python -m benchmarks.scaling rows calls``.
 import itertools
 import sys
 import tempfile
+import tracemalloc
 import warnings
 from functools import partial
 from pathlib import Path
@@ -19,13 +20,16 @@ from benchmarks.features import draw, measure
 from benchmarks.timing import print_table, seconds
 from tests.oracles import simulated
 
+FAMILIES = {
+    "linear": "gaussian",
+    "logistic": "binomial",
+    "Poisson": "poisson",
+    "negative binomial": "negative-binomial",
+}
 KINDS = {
-    "linear": {},
-    "linear, groups": {"groups": "site"},
-    "logistic": {"family": "binomial"},
-    "logistic, groups": {"family": "binomial", "groups": "site"},
-    "Poisson": {"family": "poisson"},
-    "negative binomial": {"family": "negative-binomial"},
+    name + suffix: {"family": family} | groups
+    for name, family in FAMILIES.items()
+    for suffix, groups in (("", {}), (", groups", {"groups": "site"}))
 }
 CALLS = [
     "fit.bma().coefficients()",
@@ -33,7 +37,9 @@ CALLS = [
     "fit.bma().jointness()",
     "fit.bma().draws(new)",
     "fit.bma().model_table()",
-    "fit.bma().residuals()",
+    "fit.bma().calibration()",
+    "fit.cma().residuals()",
+    "fit.cma().jointness()",
     "fit.cma().predict(new)",
     "fit.cma().predict_interval(new)",
     "fit.cma().log_score(new)",
@@ -51,6 +57,14 @@ CALLS = [
     "bb.load(folder / 'fit')",
 ]
 _TOO_LONG = 30  # seconds, after which a sweep leaves a kind
+_SHOWN = 5, 10, 15, 20, 25, 30, 40, 60
+# Counts of covariates on either side of each change of method, at 200 rows.
+_SWITCHES = {
+    "linear": (16, 17, 21, 31, 32, 33),
+    "linear, groups": (12, 13, 14, 21),
+    "other": (7, 8, 11, 12, 13, 19, 21),
+    "other, groups": (6, 7, 8, 18, 19),
+}
 
 
 def table(kind, rows, k):
@@ -62,12 +76,12 @@ def table(kind, rows, k):
         data["site"] = np.arange(rows) % max(rows // 10, 5)
         signal += rng.normal(0, 0.6, rows)[data["site"]]
     responses = {
-        None: lambda: rng.normal(signal),
+        "gaussian": lambda: rng.normal(signal),
         "binomial": lambda: rng.binomial(1, expit(signal)),
         "poisson": lambda: rng.poisson(np.exp(signal)),
         "negative-binomial": lambda: rng.poisson(np.exp(signal) * rng.gamma(2, 0.5, rows)),
     }
-    return data.assign(y=responses[options.get("family")]())
+    return data.assign(y=responses[options["family"]]())
 
 
 def fitted(kind, data, **options):
@@ -80,28 +94,27 @@ def analysis(kind, data, rows=20, **options):
 
 def timed(job):
     once = seconds(job, 1)
-    return min(once, seconds(job, 1)) if once < 2 else once
+    return min(once, seconds(job, 1)) if once < 1 else once
 
 
 def covariates():
-    counts, shown = [*range(5, 37), 40, 45, 50, 55, 60], (5, 10, 15, 20, 25, 30, 40, 60)
-
-    def row(kind, **options):
-        times = {}
-        analysis(kind, table(kind, 200, 5), **options)
-        for k in counts:
-            times[k] = timed(partial(analysis, kind, table(kind, 200, k), **options))
+    def row(kind):
+        times, like = {}, "other, groups" if "groups" in KINDS[kind] else "other"
+        for k in 5, 12, 21:  # which compiles each method
+            analysis(kind, table(kind, 200, k))
+        for k in sorted({*_SHOWN, *_SWITCHES.get(kind, _SWITCHES[like])}):
+            times[k] = timed(partial(analysis, kind, table(kind, 200, k)))
             if times[k] > _TOO_LONG:
                 break
         step, at = max(
             ((times[b] / times[a]) ** (1 / (b - a)), b) for a, b in itertools.pairwise(times)
         )
-        return *(times.get(k, "not run") for k in shown), f"{step:.1f}, to {at}"
+        return *(times.get(k, "not run") for k in _SHOWN), f"{step:.1f}, to {at}"
 
     print_table(
         "A fit of 200 rows, and CMA intervals for 20: seconds",
-        ["covariates", *map(str, shown), "worst step"],
-        ((kind, *row(kind)) for kind in ("linear", "linear, groups", "logistic", "Poisson")),
+        ["covariates", *map(str, _SHOWN), "worst step"],
+        ((kind, *row(kind)) for kind in KINDS),
     )
 
 
@@ -109,12 +122,17 @@ def rows():
     counts = 20, 200, 2000, 20_000, 200_000, 1_000_000
 
     def row(kind):
-        times, peak = [], 0.0
-        for count in counts:
-            if not times or times[-1] < _TOO_LONG / 5:
-                job = partial(analysis, kind, table(kind, count, 8))
-                milliseconds, peak = measure("job()", {"job": job})
-                times.append(milliseconds / 1000)
+        times = []
+        analysis(kind, table(kind, 200, 8))
+        for before, count in itertools.pairwise([0, *counts]):
+            if times and times[-1] * count / before > _TOO_LONG:
+                break
+            job = partial(analysis, kind, table(kind, count, 8))
+            times.append(timed(job))
+        tracemalloc.start()
+        job()
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
         return *times, *["not run"] * (len(counts) - len(times)), peak
 
     print_table(
@@ -127,7 +145,7 @@ def rows():
 def around_20():
     def row(g):
         small = [
-            seconds(partial(analysis, "linear", table("linear", 200, k), 200, g=g), 5)
+            seconds(partial(analysis, "linear", table("linear", 200, k), 200, g=g), 3)
             for k in (20, 21)
         ]
         data = table("linear", 200, 20)
