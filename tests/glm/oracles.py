@@ -62,10 +62,8 @@ class Oracle:
             total = self._log_mass(predictor, extras[:, :1]).sum(axis=1)
         else:
             members, sd = np.eye(self.groups.max() + 1)[self.groups], np.exp(extras[:, -1:] / 2)
-            logs = [
-                self._log_mass(predictor + sd * node, extras[:, :1]) @ members - node**2 / 2
-                for node in _NODES
-            ]
+            nodes = _NODES[:, None, None]
+            logs = self._log_mass(predictor + sd * nodes, extras[:, :1]) @ members - nodes**2 / 2
             total = (special.logsumexp(logs, axis=0) - special.logsumexp(-(_NODES**2) / 2)).sum(1)
         medians = np.zeros(self.extra)
         if self.groups is not None and self.family == "binomial":

@@ -2,8 +2,6 @@
 
 import json
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -11,6 +9,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import bmsbridge as bb
+from bmsbridge.cli import main
 from tests.glm.oracles import fitted, frame, table
 
 _, X, Y, _ = table("moderate", k=3)
@@ -180,12 +179,12 @@ def test_a_saved_fit_without_rows_gets_a_report(fit, tmp_path):
     assert "g was not varied" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
-def test_the_command_line(tmp_path):
+def test_the_command_line(tmp_path, capsys):
     data = COUNTS.drop(columns="n")
     data.to_csv(path := tmp_path / "counts.csv", index=False)
     arguments = f"--response y --family poisson --offset effort --format json --predict {path}"
-    command = [sys.executable, "-m", "bmsbridge", "fit", path, *arguments.split()]
-    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert main(["fit", str(path), *arguments.split()]) == 0
+    found = json.loads(capsys.readouterr().out)
     bma = bb.fit(data, "y", family="poisson", offset="effort").bma()
     assert found["family"] == "poisson"
     np.testing.assert_allclose([row["bma"] for row in found["predictions"]], bma.predict(data))

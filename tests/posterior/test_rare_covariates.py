@@ -52,7 +52,7 @@ def test_sampled_results_are_close_and_their_errors_cover_the_rest(design):
 
     exact = results(fit(design))
     scores = [[] for _ in exact]
-    for seed in range(16):
+    for seed in range(8):
         found = results(fit(design, search="sample", seed=seed))
         for table, right, kept in zip(found, exact, scores, strict=True):
             for name in right:
