@@ -1,1 +1,1 @@
-"""Binomial, Poisson and negative binomial regressions. See docs/families.md."""
+"""Binomial, Poisson and negative binomial regressions. See docs/presence-and-counts.md."""

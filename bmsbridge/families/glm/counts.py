@@ -67,11 +67,8 @@ class Counts:
 
     def _pooled(self) -> list[tuple[float, _Components]]:
         """A set for each value of the dispersion, with its probability."""
-        models, slots, (mean, variance, fitted, most_lean) = (
-            self._models,
-            self._slots,
-            self._predictor,
-        )
+        models, slots = self._models, self._slots
+        mean, variance, fitted, most_lean = self._predictor
         by_model = np.column_stack([most_lean, models.fits.state[:, [0, 2]]])
         sums = np.zeros((slots.max(initial=-1) + 1, 7))
         _pool(slots, models.share + 1e-300, mean, variance, fitted, by_model, sums)
@@ -79,9 +76,8 @@ class Counts:
         centre, square, fitted, most_lean, log_alpha, doubt = sums.T[1:] / weight
         stratum, target = np.empty((2, len(weight)), np.int64)
         stratum[slots], target[slots] = models.stratum[:, None], np.arange(slots.shape[1])
-        shape = Predictor(centre, (square - centre**2).clip(fitted), fitted, most_lean).shaped(
-            self._kind
-        )
+        pooled = Predictor(centre, (square - centre**2).clip(fitted), fitted, most_lean)
+        shape = pooled.shaped(self._kind)
         parts = _Components(stratum, target, weight, shape, self._trials[target])
         if self._kind != NEGATIVE_BINOMIAL:
             return [(1.0, parts)]

@@ -73,8 +73,7 @@ class Glm:
         rows = np.full(len(included), -1) if known is None else known.find(included)
         if known is not None and (rows >= 0).all():
             return known.fits.take(rows)
-        fits = self.linear.without_data().fit(included)
-        zeros = np.zeros((len(included), 7))
+        fits, zeros = self.linear.without_data().fit(included), np.zeros((len(included), 7))
         fits = replace(fits, nuisance=zeros[:, :2], state=zeros[:, 2:])
         if self.g.name == "AICc":
             nuisance = 1 + (self.link.kind == NEGATIVE_BINOMIAL) + (self.link.effects is not None)

@@ -13,6 +13,7 @@ from bmsbridge.arrays import Flags, Floats, normalised
 from bmsbridge.families.glm.bridging import Integrals, bridged, skewness_of
 from bmsbridge.families.glm.regressions import Regressions
 
+USUAL_DRAWS = 128  # fewer are trusted only if they show a posterior to be all but normal
 _MOST_NUMBERS = 2**19  # draws times parameters, after which no round follows
 # A few draws that all miss the bulk agree with each other, the more so in many dimensions.
 _LOOSEST = 0.6
@@ -107,7 +108,7 @@ def integrate(
     draws, first = max(draws, 4 * dimension), True
     found = _once(regressions, present, mean, covariance, draws, rng)
     wanted = np.minimum(tolerance, _LOOSEST / dimension**0.5)
-    again = found.error > wanted
+    again = found.error > wanted * min(draws / USUAL_DRAWS, 1) ** 2
     while draws * dimension < _MOST_NUMBERS and again.any():
         precise = found.error * dimension < _PRECISE
         mean[precise], covariance[precise] = found.mean[precise], found.covariance[precise]

@@ -21,8 +21,7 @@ _DENSITIES = 16, 64, 256, 1024  # integrated models for each unit of probability
 _TOLERANCE = 0.007  # of a log weight, for a model that holds all the probability
 _LOOSEST = 0.15
 _MOST_MISSED = 0.004  # by the regression, in a mean log weight
-# A model's first draws. Among few models, a rare covariate's moments rest on a single one's.
-_DRAWS, _DRAWS_FOR_FEW, _LITTLE_WORK = 128, 512, 2**18
+_LITTLE_WORK, _MANY_ROWS = 2**18, 2**12
 _BATCH = 32
 _SIZES_AT_ONCE = 2  # how many sizes, each at its likeliest, one posterior amounts to
 _LEAST_SHARE = 0.02  # a size that no θ makes likely counts as this likely
@@ -58,8 +57,7 @@ def refine(
     count = np.einsum("mc->m", present, dtype=np.int16)
     order = np.argsort(count, kind="stable")
     running, chosen, parts = np.cumsum(matter[order]), np.zeros(0, np.int64), []
-    cheap = len(order) <= min(_FEW_MODELS, _LITTLE_WORK / regressions.row_work)
-    draws = _DRAWS_FOR_FEW if cheap else _DRAWS
+    draws = _first_draws(regressions, len(order))
     for density in _DENSITIES:
         # Each density's marks include the last one's.
         marks = np.arange(0.5 / _DENSITIES[-1], running[-1], 1 / density)
@@ -87,6 +85,13 @@ def refine(
     effects = matter[chosen].clip(max=0.5**0.5) * np.concatenate(errors)
     noise = np.bincount(count[chosen], effects**2).max()
     return Refined(chosen, exact, np.concatenate(skewness), np.sqrt(missed**2 + noise) / 2)
+
+
+def _first_draws(regressions: Regressions, models: int) -> int:
+    """Among few models, a rare covariate's moments rest on one's. Many rows make draws dear."""
+    if models <= min(_FEW_MODELS, _LITTLE_WORK / regressions.row_work):
+        return 4 * importance.USUAL_DRAWS
+    return importance.USUAL_DRAWS // (4 if len(regressions.x) > _MANY_ROWS else 1)
 
 
 def _integrated(

@@ -24,7 +24,7 @@ from bmsbridge.families.glm.likelihood import (
     INTERCEPT,
     POISSON,
 )
-from bmsbridge.families.glm.packing import leading_triangles, packed_starts
+from bmsbridge.families.glm.packing import leading_triangles, packed_starts, with_intercept
 from bmsbridge.families.glm.refinement import Refined
 from bmsbridge.families.glm.regressions import Fits, Outcomes, Regressions, parameters_of
 from bmsbridge.families.glm.skewed import Skewed
@@ -185,7 +185,9 @@ class Scales:
         log_prior = self.log_prior_weights(included)
         if not (possible := np.isfinite(log_prior)).all():
             included, log_prior = included[possible], log_prior[possible]
-        fits = self.laplace(included, n_jobs, progress=progress)
+        fits = self.laplace(
+            included, n_jobs, progress=progress, covariances=len(included) <= MOST_KEPT
+        )
         present = self.linear.space.columns_of(included)
         size = np.einsum("mt->m", included, dtype=np.int64)
         if matter is None:
@@ -250,17 +252,28 @@ class Scales:
         Laplace's covariances grow as the ``corrected`` variance of each model's intercept did.
         """
         rest = kept if refined is None else np.setdiff1d(kept, refined.models)
-        fits = self.regressions.fit(present[rest], n_jobs, covariances=True, modes=True)
-        shared, skewness = self.regressions.shared, np.zeros(present[rest].shape)
-        growth = corrected.variance[rest, INTERCEPT] / fits.variance[:, INTERCEPT]
-        packed = fits.packed
-        packed *= np.repeat(growth, np.diff(packed_starts(parameters_of(present[rest], shared))))
-        if refined is not None:
-            own, counts = refined.skewness[:, :INTERCEPT], present[refined.models].sum(axis=0)
-            skewness = np.vstack([present[rest] * own.sum(axis=0) / counts.clip(1), own])
-            packed, kept = np.append(packed, refined.fits.packed), np.append(rest, refined.models)
-        parameters = parameters_of(present[kept], shared)
-        return kept, leading_triangles(packed, parameters, parameters[:, :DISPERSION]), skewness
+        own, packed = present[rest], corrected.packed
+        if len(packed):
+            packed = self._linear_part(packed, present, np.isin(np.arange(len(present)), rest))
+        else:
+            packed = self.regressions.fit(own, n_jobs, covariances=True, modes=True).packed
+            packed = self._linear_part(packed, own)
+        starts = packed_starts(with_intercept(own))
+        growth = corrected.variance[rest, INTERCEPT] / packed[starts[1:] - 1]
+        packed *= np.repeat(growth, np.diff(starts))
+        if refined is None:
+            return kept, packed, np.zeros(own.shape)
+        skewness, chosen = refined.skewness[:, :INTERCEPT], present[refined.models]
+        return (
+            np.append(rest, refined.models),
+            np.append(packed, self._linear_part(refined.fits.packed, chosen)),
+            np.vstack([own * skewness.sum(axis=0) / chosen.sum(axis=0).clip(1), skewness]),
+        )
+
+    def _linear_part(self, packed: Floats, present: Flags, wanted: Flags | bool = True) -> Floats:
+        """The covariances of the columns and the intercept, in the ``wanted`` models."""
+        leading = with_intercept(present) & np.reshape(wanted, (-1, 1))
+        return leading_triangles(packed, parameters_of(present, self.regressions.shared), leading)
 
 
 def _sample(matter: Floats, size: Integers) -> Integers:
