@@ -193,7 +193,7 @@ def read_numbers(
 
 def _among_hundreds(column: Column, values: np.ndarray, mark: str) -> bool:
     """Whether numbers such as 1.020 would lie nearer the column's whole numbers as thousands."""
-    if mark in column[np.arange(min(len(values), _GLANCE))].marks:
+    if len(values) > _GLANCE and mark in column[np.arange(_GLANCE)].marks:  # spares a long look
         return False
     marked = flags(pc.match_substring(column.cells, mark))
     whole, others = abs(values[~marked & (abs(values) > 0)]), abs(values[marked])

@@ -84,8 +84,10 @@ def _ratios(cells: Floats, ordered: Floats, latest: Floats, drift: float) -> Flo
     ``ordered`` holds a column's values in order, with any gaps last, and ``latest`` its last few.
     """
     columns = [column[: column.searchsorted(np.inf)] for column in ordered]
-    moments = [(len(one), one.mean(), one.std(ddof=len(one) > 1)) for one in columns]
-    n, mean, sd = (np.array(each)[:, None] for each in zip(*moments, strict=True))
+    n = np.array([[len(column)] for column in columns])
+    mean = np.array([[column.sum()] for column in columns]) / n
+    deviations = [column - centre for column, centre in zip(columns, mean, strict=True)]
+    sd = np.sqrt([[one @ one] for one in deviations] / np.maximum(n - 1, 1))
     places = (n - 1) * _QUARTERS
     below, above = (
         np.take_along_axis(ordered, end(places).astype(int), axis=1) for end in (np.floor, np.ceil)
