@@ -131,10 +131,13 @@ class Column:
             text = pc.replace_substring_regex(text, f"[{spellings.MINUS_SIGNS}]", "-")
             text = pc.if_else(self.stored, self.present, with_points(text))
             values = _cast(text, "int64") or pc.cast(text, pa.float64())
-        if values.null_count or values.offset or not len(values):
+        if values.offset or not len(values) or (values.null_count and values.type == pa.int64()):
             return values.to_numpy(zero_copy_only=False, writable=True)
         # Arrow would make a copy for the caller to write to, and nothing else holds these.
-        return np.frombuffer(values.buffers()[1], values.type.to_pandas_dtype(), len(values))
+        numbers = np.frombuffer(values.buffers()[1], values.type.to_pandas_dtype(), len(values))
+        if values.null_count:
+            numbers[flags(values.is_null())] = np.nan
+        return numbers
 
     def words(self) -> Any:
         if matching(self.cells[:_GLANCE], "(?i:true|false)").any() or not self.present[0].is_valid:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 lazy from bs4.dammit import UnicodeDammit
 
-from bmsbridge.files.grid import TEXT, gather, places_of
+from bmsbridge.files.grid import TEXT, count_of, gather, places_of
 from bmsbridge.files.limits import MOST_CELLS, check_size
 from bmsbridge.files.spellings import is_number
 from bmsbridge.files.wording import option
@@ -78,7 +78,7 @@ def _regular(data: bytes, separator: str, sample: list[str]) -> pa.Table | None:
     if len(quotes) % 2 or (codes[spaced - 2] == ord(separator)).any():
         return None
     names = [str(position) for position in range(len(next(_reader(sample, separator), [])))]
-    lines = len(places_of(codes, "\n")) if quoted or len(data) > MOST_CELLS else 0
+    lines = count_of(codes, "\n") if quoted or len(data) > MOST_CELLS else 0
     check_size(rows=lines, columns=len(names))
     try:
         table = pyarrow.csv.read_csv(

@@ -37,6 +37,10 @@ def places_of(codes: np.ndarray, mark: str) -> np.ndarray:
     return np.concatenate([places + number * _PIECE for number, places in enumerate(found)])
 
 
+def count_of(codes: np.ndarray, mark: str) -> int:
+    return sum(int(np.count_nonzero(piece == ord(mark))) for piece in _pieces(codes))
+
+
 def ends_in_digit(cells: pa.Array) -> np.ndarray:
     text, edges = _bytes(cells)
     last = text.take(edges[1:] - (edges[0] + 1), mode="clip") if text.size else edges[1:] * 0
@@ -70,11 +74,10 @@ def without(cells: pa.Array, dropped: pa.Array | np.ndarray) -> pa.Array:
 
 
 def hiding(cells: pa.Array, hidden: np.ndarray) -> pa.Array:
-    """`without`, but with no copy, so the hidden text is still there for `contains` to find."""
-    if cells.offset or cells.null_count:
-        return without(cells, hidden)
-    shown = pa.py_buffer(np.packbits(~hidden, bitorder="little"))
-    return pa.Array.from_buffers(TEXT, len(cells), [shown, *cells.buffers()[1:]])
+    """`without` for cells that have no nulls. With no copy, `contains` still finds their text."""
+    shown = np.packbits(np.r_[np.ones(cells.offset, bool), ~hidden], bitorder="little")
+    buffers = [pa.py_buffer(shown), *cells.buffers()[1:]]
+    return pa.Array.from_buffers(TEXT, len(cells), buffers, offset=cells.offset)
 
 
 def gather(rows: Iterable[Sequence[str]]) -> pa.Table:
