@@ -33,7 +33,8 @@ def search(family: Gaussian, request: Request) -> tuple[Gaussian, Evidence]:
 def best(family: Gaussian, n_jobs: int) -> Flags | None:
     if family.space.model_count <= _QUICKLY_LISTED or enumeration.is_sooner_listed(family.space):
         return None
-    return enumeration.best_models(family.problem, n_jobs)
+    sample = enumeration.rank_models(family.problem, n_jobs).sample
+    return sample.best if sample else None
 
 
 def draws(family: Gaussian, options: RunOptions, known: SizeTable) -> ModelSample | None:

@@ -17,7 +17,7 @@ from bmsbridge.engines import choice
 from bmsbridge.engines.enumeration.picks import BEST_MODELS
 from bmsbridge.engines.options import Request
 from bmsbridge.evidence.models import ModelFits
-from bmsbridge.evidence.record import Evidence, ModelSample, jackknife_error
+from bmsbridge.evidence.record import Evidence, ModelSample, jackknife_error, ranks_in_size
 from bmsbridge.evidence.table import SizeTable, stacked, tabulate
 from bmsbridge.families.family import Family
 from bmsbridge.models.priors import binomial_log_weights
@@ -102,9 +102,7 @@ class Search:
         listed = self.evidence.models is not None or not most or most > BEST_MODELS
         if (self.evidence.sample is None and listed) or self._best is None:
             return self.all_models
-        sizes = self._best.sum(axis=1)
-        rank = np.arange(len(sizes)) - np.searchsorted(sizes, sizes)
-        return self.fitted(self._best[rank < (most or len(sizes))])
+        return self.fitted(self._best[ranks_in_size(self._best) < (most or len(self._best))])
 
     @cached_property
     def _best(self) -> Flags | None:

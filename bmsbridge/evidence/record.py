@@ -59,6 +59,12 @@ class Evidence:
     caveats: tuple[str, ...] = ()  # sentences on why the data rule out any verdict
 
 
+def ranks_in_size(best: Flags) -> Integers:
+    """Each model's place within its size, in a list ordered as `ModelSample.best` is."""
+    sizes = best.sum(axis=1)
+    return np.arange(len(sizes)) - np.searchsorted(sizes, sizes)
+
+
 def jackknife_error(replicates: Floats) -> Floats:
     """The standard error of an estimate, from its leave-one-batch-out values on the first axis."""
     return np.sqrt(len(replicates) - 1) * replicates.std(axis=0)

@@ -104,6 +104,17 @@ def test_the_nodes_of_a_repeated_enumeration_draw_by_their_shares():
         assert (np.abs(own.mean(axis=0) - inclusion) <= 4 * errors + 2 / len(own)).all()
 
 
+@pytest.mark.parametrize("ranked", [128, 768], ids=["short lists", "usual lists"])
+def test_the_leading_models_are_those_of_the_complete_list(monkeypatch, ranked):
+    monkeypatch.setattr("bmsbridge.engines.dependent.exact._RANKED", ranked)
+    search = bb.fit(wide(15), "y", groups="site").search
+    leading, everything = search.leading_models(128), search.all_models
+    assert (len(leading) < len(everything)) == (ranked == 768)
+    for size in range(16):
+        found, right = (np.sort(m.log_weight[m.size == size])[-128:] for m in (leading, everything))
+        np.testing.assert_allclose(found, right)
+
+
 def test_a_long_list_keeps_a_sample_of_each_light_model_s_nodes(monkeypatch):
     table = wide(10)
     fit = bb.fit(table, "y", groups="site", engine="native")

@@ -1,7 +1,7 @@
 """The `Engines` of dependent rows: one runs at each node, and the evidence is added up."""
 
 from bmsbridge.engines import bms
-from bmsbridge.engines.dependent.exact import draws, enumerate_models
+from bmsbridge.engines.dependent.exact import best, draws, enumerate_models
 from bmsbridge.engines.options import Request
 from bmsbridge.engines.rule import method_for
 from bmsbridge.engines.stand_in import Leaders, StandIn
@@ -28,10 +28,6 @@ def search(family: Dependent, request: Request) -> tuple[Dependent, Evidence]:
         if request.engine == "bms":
             raise
         return family, enumerate_models(family, options, in_bms=False)
-
-
-def best(family: Dependent, n_jobs: int) -> None:
-    return None
 
 
 def stand_in(family: Dependent, leaders: Leaders) -> StandIn:

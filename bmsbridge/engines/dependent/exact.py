@@ -1,17 +1,25 @@
 """Enumerating at each node."""
 
 import dataclasses
+import functools
+from typing import cast
 
 import numpy as np
 
+from bmsbridge.arrays import Flags
 from bmsbridge.engines import bms, enumeration
-from bmsbridge.engines.dependent.pooling import joined_samples, pooled
+from bmsbridge.engines.dependent.pooling import best_among, joined_samples, pooled
 from bmsbridge.engines.dependent.visits import search_nodes
+from bmsbridge.engines.enumeration.picks import BEST_MODELS
 from bmsbridge.engines.options import RunOptions
-from bmsbridge.evidence.record import Evidence, ModelSample
+from bmsbridge.evidence.record import Evidence, ModelSample, ranks_in_size
 from bmsbridge.evidence.table import SizeTable, tabulate
 from bmsbridge.families.gaussian.dependent.family import Dependent
 from bmsbridge.families.gaussian.dependent.nodes import Node
+from bmsbridge.families.gaussian.problem import fit_models
+
+_QUICKLY_LISTED = 2**14
+_RANKED = 6 * BEST_MODELS
 
 
 def enumerate_models(family: Dependent, options: RunOptions, *, in_bms: bool) -> Evidence:
@@ -36,6 +44,26 @@ def enumerate_models(family: Dependent, options: RunOptions, *, in_bms: bool) ->
         return dataclasses.replace(evidence, table=table, models=None)
 
     return pooled(family, search_nodes(family, at, options), options.seed)
+
+
+def best(family: Dependent, n_jobs: int) -> Flags | None:
+    """From a longer list at each node, unless some model that is on none could beat them."""
+    if family.space.dilution or family.space.model_count <= _QUICKLY_LISTED:
+        return None
+
+    @functools.cache
+    def at(node: Node) -> Evidence:
+        return enumeration.rank_models(node.problem, n_jobs, _RANKED)
+
+    nodes, options = family.nodes, RunOptions(progress=False)
+    visited = search_nodes(family, lambda node, _: at(node), options)
+    lists, unlisted = [], np.full(family.space.n_terms + 1, -np.inf)
+    for node in dict.fromkeys([*visited, *(nodes[point] for point in nodes.usual)]):
+        lists.append(models := cast(ModelSample, at(node).sample).best)
+        last = fit_models(node.problem, models[ranks_in_size(models) == _RANKED - 1])
+        np.logaddexp.at(unlisted, last.size, last.log_weight + node.log_mass - nodes.null_log_mass)
+    found = best_among(family, lists)
+    return found.included if (found.log_weight >= unlisted[found.size]).all() else None
 
 
 def draws(family: Dependent, options: RunOptions, known: SizeTable) -> ModelSample | None:

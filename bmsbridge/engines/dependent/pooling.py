@@ -6,12 +6,15 @@ import numpy as np
 
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.engines.enumeration.picks import BEST_MODELS
-from bmsbridge.evidence.record import Evidence, ModelSample
+from bmsbridge.evidence.models import ModelFits
+from bmsbridge.evidence.record import Evidence, ModelSample, ranks_in_size
 from bmsbridge.evidence.table import SizeTable
 from bmsbridge.families.gaussian.dependent.family import Dependent
 from bmsbridge.families.gaussian.dependent.nodes import Node
 
 type Found = Mapping[Node, Evidence]
+
+_LEAST_SHARE = 0.01  # of a size, beside the heaviest node's, for a node's best models to count
 
 
 def shares(nodes: Sequence[Node], tables: Sequence[SizeTable]) -> tuple[Floats, Floats]:
@@ -63,7 +66,9 @@ def joined_samples(family: Dependent, found: Found) -> ModelSample:
         np.concatenate(part)
         for part in zip(*((s.included, s.weight, s.batch) for s in samples), strict=True)
     )
-    return ModelSample(included, weight, batch, _best(family, samples, by_size))
+    heavy = by_size >= _LEAST_SHARE * by_size.max(axis=0)
+    lists = [one.best[own[one.best.sum(axis=1)]] for one, own in zip(samples, heavy, strict=True)]
+    return ModelSample(included, weight, batch, best_among(family, lists).included)
 
 
 def _resampled(family: Dependent, found: Found, by_size: Floats, seed: int) -> ModelSample:
@@ -84,11 +89,10 @@ def _resampled(family: Dependent, found: Found, by_size: Floats, seed: int) -> M
     return ModelSample(included[kept], copies[copies > 0], batch[kept], joined.best)
 
 
-def _best(family: Dependent, samples: list[ModelSample], by_size: Floats) -> Flags:
-    """The best models of each size, from those of the nodes that hold much of that size."""
-    heavy = by_size >= 0.3 * by_size.max(axis=0)
-    found = [one.best[own[one.best.sum(axis=1)]] for one, own in zip(samples, heavy, strict=True)]
-    fits = family.fit(np.unique(np.vstack(found), axis=0))
-    order = np.lexsort([-fits.log_weight, fits.size])
-    sizes = fits.size[order]
-    return fits.included[order[np.arange(len(sizes)) - np.searchsorted(sizes, sizes) < BEST_MODELS]]
+def best_among(family: Dependent, lists: list[Flags]) -> ModelFits:
+    """The `BEST_MODELS` of each size, by size and then best first."""
+    models = np.vstack(lists)
+    first = np.unique(models.view(f"V{models.shape[1]}").ravel(), return_index=True)[1]
+    fits = family.fit(models[first])
+    fits = fits.take(np.lexsort([-fits.log_weight, fits.size]))
+    return fits.take(ranks_in_size(fits.included) < BEST_MODELS)

@@ -5,11 +5,12 @@ import dataclasses
 import numpy as np
 lazy import joblib
 
-from bmsbridge.arrays import Flags, Floats, Integers, log
+from bmsbridge.arrays import Floats, Integers, log
 from bmsbridge.engines.enumeration import pruning
 from bmsbridge.engines.enumeration.batch import sum_models
 from bmsbridge.engines.enumeration.checkpoint import Checkpoint
 from bmsbridge.engines.enumeration.job import core_seconds, make_job, with_many_draws
+from bmsbridge.engines.enumeration.picks import BEST_MODELS
 from bmsbridge.engines.enumeration.plan import make_plan
 from bmsbridge.engines.enumeration.schedule import run_job
 from bmsbridge.engines.enumeration.shard import Job, Totals, keeps_cross_moments
@@ -95,12 +96,14 @@ def draw_again(problem: Problem, options: RunOptions, log_totals: Floats) -> Evi
     return _evidence(problem, job, order, run_job(job, plan, options, None))
 
 
-def best_models(problem: Problem, n_jobs: int) -> Flags:
-    """`ModelSample.best` for a listable space, far sooner than by listing it."""
+def rank_models(problem: Problem, n_jobs: int, count: int = BEST_MODELS) -> Evidence:
+    """Enumerate for the ``count`` best models of each size, far sooner than by listing all."""
     job, plan, order = make_job(problem, make_plan(problem), 0, ranking=True)
-    job = dataclasses.replace(job, draws=1)
-    totals = run_job(job, plan, RunOptions(n_jobs=n_jobs, progress=False), None)
-    return totals.picks[0].least(job.best)[0].take(np.argsort(order), axis=1)
+    job, options = (
+        dataclasses.replace(job, best=count, draws=1),
+        RunOptions(n_jobs=n_jobs, progress=False),
+    )
+    return _evidence(problem, job, order, run_job(job, plan, options, None))
 
 
 def _refuse_if_too_long(space: GaussianSpace, seconds: float, n_jobs: int) -> None:

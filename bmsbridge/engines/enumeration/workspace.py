@@ -7,9 +7,8 @@ import numpy as np
 
 from bmsbridge.arrays import Flags, Floats, Integers
 from bmsbridge.families.gaussian.space import GaussianSpace
-from bmsbridge.lanes import WIDTH
+from bmsbridge.lanes import WIDTH, aligned
 
-_CACHE_LINE = 64
 # Rows of `Workspace.lane`.
 SIZE, COLUMNS, DOUBT, MASS_TO_DRAW = range(4)
 MOST_SUFFIX_TERMS, TWIG_LEVELS, PLAIN_LEVELS = 16, 4, 5
@@ -104,9 +103,7 @@ def lane_rows(space: GaussianSpace, suffix: int) -> list[int]:
 
 def allocate(space: GaussianSpace, suffix: int) -> Workspace:
     ends = [0, *itertools.accumulate(lane_rows(space, suffix))]
-    memory = np.empty(ends[-1] * WIDTH + _CACHE_LINE)
-    aligned = memory[-memory.ctypes.data % _CACHE_LINE // memory.itemsize :]
-    rows = aligned[: ends[-1] * WIDTH].reshape(-1, WIDTH)
+    rows = aligned(ends[-1], WIDTH)
     slots = suffix + 1
     return Workspace._make(
         [rows[start:end] for start, end in itertools.pairwise(ends)]
