@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import helmert
 
 from bmsbridge import checks
 from bmsbridge.arrays import Flags, Floats
@@ -115,8 +114,9 @@ def _regression(space: GaussianSpace, g: float) -> dict[str, Any]:
     factor[:width, :width] = np.roll(space.factor, 1, axis=1)
     # No covariate reaches this row, so lengthening the response here changes no coefficient.
     factor[width - 1, 0] = math.sqrt(space.factor[-1, -1] ** 2 + _margin(g))
+    centred = np.linalg.qr(np.ones((len(factor) + 1, 1)), "complete").Q[:, 1:]  # and orthonormal
     return {
-        "data": helmert(len(factor) + 1).T @ factor,
+        "data": centred @ factor,
         "rows": space.dof + 1,
         "g": g,
         # The g-prior depends only on total + g × residual, so this takes the margin out again.

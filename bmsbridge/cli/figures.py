@@ -61,6 +61,7 @@ class Figures(Extra, panel="Plots"):
             tell(f"Wrote {file}.")
 
     def _requests(self) -> list[_Request]:
+        self.needs("plot_option", "plot")
         requests = [_request(text) for text in self.plot or ()]
         seen = set()
         for text in self.plot_option or ():

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 _PHRASES = {
     "Convert it with pandas.to_numeric.": "Store it as numbers, and leave it out of --text-column.",
     "site=False": "--one-site",
+    "leave_out=False": "--no-leave-out",
     "either draws or tolerance": "either --draws or --tolerance",
     "fit.cma() shows": "an interval such as --theta 0.05 0.95 shows",
     "fit.robustness()": "bmsbridge robustness",

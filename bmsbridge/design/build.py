@@ -9,6 +9,7 @@ import pandas as pd
 from bmsbridge import checks
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.design import coding, steps, tables
+from bmsbridge.design.arguments import column_names
 from bmsbridge.design.dependence import read_structure, with_index_columns
 from bmsbridge.design.heredity import requirements
 from bmsbridge.design.labelled import Design
@@ -20,7 +21,6 @@ from bmsbridge.design.roles import (
     Roles,
     Specification,
     assign_roles,
-    column_names,
     read_weights,
     single_precision,
 )

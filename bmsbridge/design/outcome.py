@@ -10,15 +10,9 @@ import pandas as pd
 from bmsbridge import checks
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.design import coding, tables
+from bmsbridge.design.arguments import column_name, is_formula, is_values, with_column
 from bmsbridge.design.recipe import Recipe, plain_recipe
-from bmsbridge.design.roles import (
-    MISSING_REMEDY,
-    Roles,
-    column_name,
-    is_formula,
-    is_values,
-    with_column,
-)
+from bmsbridge.design.roles import MISSING_REMEDY, Roles
 from bmsbridge.design.tables import Level
 from bmsbridge.design.traits import TRAITS, Traits
 from bmsbridge.files.names import match_name

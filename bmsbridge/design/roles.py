@@ -4,12 +4,19 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bmsbridge import checks
 from bmsbridge.arrays import Floats
 from bmsbridge.design import tables
+from bmsbridge.design.arguments import (
+    column_name,
+    column_names,
+    is_formula,
+    is_values,
+    weight_name,
+    with_column,
+)
 from bmsbridge.design.dependence import second_grouping, with_index_columns
 from bmsbridge.design.recipe import Recipe, plain_recipe
 from bmsbridge.files.remarks import for_fitting
@@ -62,7 +69,7 @@ def assign_roles(
     whole, dtypes = frame, tables.dtypes_of(frame)
     names = list(dtypes)
     response = column_name(response, frame)
-    weights = _weight_name(asked.weights, frame) if is_values(asked.weights) else asked.weights
+    weights = weight_name(asked.weights, frame) if is_values(asked.weights) else asked.weights
     covariates, categorical, fixed_effects = (
         column_names(given, frame)
         for given in (asked.covariates, asked.categorical, asked.fixed_effects)
@@ -210,56 +217,3 @@ def read_weights(frame: pd.DataFrame, name: Hashable, remedy: str) -> Floats:
             f"{checks.listing(frame.index[values <= 0])}. Correct or remove those rows."
         )
     return values
-
-
-def column_name(given: Any, frame: pd.DataFrame) -> Any:
-    """The name of ``given`` if it is one of the table's own columns, and otherwise ``given``."""
-    name = getattr(given, "name", None)
-    if name is not None and np.shape(given) == (len(frame),) and name in frame:
-        values = tables.one_per_row(given, frame.index, str(name)).astype(object)
-        if values.equals(frame[name].astype(object)):
-            return name
-    return given
-
-
-def column_names(given: Any, frame: pd.DataFrame) -> Any:
-    if isinstance(given, list):
-        return [column_name(each, frame) for each in given]
-    return column_name(given, frame)
-
-
-def _weight_name(weights: Any, frame: pd.DataFrame) -> Any:
-    """The column of which ``weights`` is a copy or a multiple, if there is one."""
-    values = tables.one_per_row(weights, frame.index, "weights")
-    if not is_values(named := column_name(weights, frame)):
-        return named
-    if values.dtype.kind not in "iuf" or values.nunique() < 2 or not values.min() > 0:
-        return weights
-    numbers = values.to_numpy(dtype=float, na_value=np.nan)
-    for name, column in frame.items():
-        if column.dtype.kind in "iuf" and column.notna().any() and column.min() > 0:
-            other = column.to_numpy(dtype=float, na_value=np.nan)
-            multiple = other * (np.nanmax(numbers) / np.nanmax(other))
-            if np.allclose(multiple, numbers, rtol=1e-12, atol=0, equal_nan=True):
-                return name
-    return weights
-
-
-def is_formula(response: Any, frame: pd.DataFrame) -> bool:
-    return isinstance(response, str) and "~" in response and response not in frame
-
-
-def is_values(argument: Any) -> bool:
-    return not isinstance(argument, str | tuple | None) and np.ndim(argument) > 0
-
-
-def with_column(
-    frame: pd.DataFrame, values: Any, argument: str, name: Hashable
-) -> tuple[pd.DataFrame, Hashable]:
-    """A view of ``frame`` with ``values`` added under a name of their own."""
-    column = tables.one_per_row(values, frame.index, argument)
-    while name in frame:
-        name = f"{name}_"
-    frame = frame.copy(deep=False)
-    frame[name] = column.array
-    return frame, name

@@ -30,7 +30,8 @@ def joined(table: pd.DataFrame, other: pd.DataFrame, file: str) -> pd.DataFrame:
     alone = other.merge(table[keys].drop_duplicates(), how="left_anti")
     both, panel = table.merge(other, how="left"), table.dropna(subset=keys).duplicated(keys).any()
     both = both if panel else pd.concat([both, alone])
-    both.index = pd.RangeIndex(1, len(both) + 1, name="row")
+    numbers = pd.RangeIndex(1, len(both) + 1, name="row")
+    both.index = table.index if len(both) == len(table) else numbers
     ours, theirs = (one.attrs.get("read_table", {}) for one in (table, other))
     remarks = {kind: theirs.get(kind, {}) | ours.get(kind, {}) for kind in ours | theirs}
     both.attrs = {"read_table": remarks}

@@ -9,9 +9,9 @@ import pandas as pd
 from bmsbridge import checks
 from bmsbridge.arrays import Integers
 from bmsbridge.design import tables
+from bmsbridge.design.arguments import is_values
 from bmsbridge.design.build import Regression
 from bmsbridge.design.dependence import with_index_columns
-from bmsbridge.design.roles import is_values
 from bmsbridge.posterior.refitting.subsets import regression_of
 from bmsbridge.results.fitted import Fitted
 

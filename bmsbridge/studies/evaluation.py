@@ -13,7 +13,7 @@ lazy from matplotlib.figure import Figure
 
 from bmsbridge import bridge, checks, fitting
 from bmsbridge.design import tables
-from bmsbridge.design.roles import is_formula
+from bmsbridge.design.arguments import is_formula
 from bmsbridge.fitting import Names
 from bmsbridge.resampling.splits import training_order
 from bmsbridge.studies import output

@@ -121,19 +121,27 @@ def r_folder(folder, version):
     return str(folder)
 
 
+@pytest.fixture
+def environment(monkeypatch):
+    """A copy, since the running R reads its own variables from the real one."""
+    others = {name: value for name, value in os.environ.items() if not name.startswith("R_")}
+    monkeypatch.setattr(os, "environ", others)
+    return others
+
+
 def refusal_to_choose():
     with pytest.raises(bridge.RUnavailableError) as refusal:
         startup.choose_home(lambda: None)
     return str(refusal.value)
 
 
-def test_a_wrong_r_home_is_named(tmp_path, monkeypatch):
-    monkeypatch.setenv("R_HOME", str(tmp_path))
+def test_a_wrong_r_home_is_named(tmp_path, environment):
+    environment["R_HOME"] = str(tmp_path)
     assert refusal_to_choose().startswith(f"There is no R at {tmp_path}.\nUnset R_HOME")
 
 
-def test_an_old_r_is_named_with_its_version(tmp_path, monkeypatch):
-    monkeypatch.setenv("R_HOME", r_folder(tmp_path, "4.2.2"))
+def test_an_old_r_is_named_with_its_version(tmp_path, environment):
+    environment["R_HOME"] = r_folder(tmp_path, "4.2.2")
     message = refusal_to_choose()
     assert "is version 4.2.2, and bmsbridge needs 4.5 or later" in message
     assert "unset R_HOME" in message and "make setup" in message
@@ -146,10 +154,9 @@ def test_an_r_that_fails_to_load_is_not_called_missing(tmp_path):
     assert "install" not in done.stdout.replace(str(tmp_path), "")
 
 
-def test_a_conda_environments_own_r_is_found_without_activation(tmp_path, monkeypatch):
+def test_a_conda_environments_own_r_is_found_without_activation(tmp_path, monkeypatch, environment):
     (tmp_path / "conda-meta").mkdir()
     home = r_folder(tmp_path / "lib" / "R", "3.6.3")
-    monkeypatch.delenv("R_HOME", raising=False)
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
     message = refusal_to_choose()
     assert message.startswith(f"The R at {home} is version 3.6.3")
@@ -194,13 +201,13 @@ NOISY = """
     ],
     ids=["user", "site", "environment"],
 )
-def test_profiles_give_their_libraries(tmp_path, monkeypatch, files):
+def test_profiles_give_their_libraries(tmp_path, monkeypatch, request, files):
     home, library = Path(r_home()), tmp_path / "my library"
     library.mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("R_PROFILE", str(tmp_path / "site"))
+    request.getfixturevalue("environment")["R_PROFILE"] = str(tmp_path / "site")
     assert startup.libraries(home)[0] == str(library)
 
 

@@ -41,6 +41,7 @@ def test_formats_and_options_reach_the_plot(data, run):
         ("--plot model_size:a=a.png", "takes no covariate"),
         ("--plot inclusion=a.png --plot models=a.png", "two outputs"),
         ("--plot inclusion.png --plot-option top=3", "No --plot takes the option 'top'"),
+        ("--plot-option width=3", "it goes with --plot"),
         ("--plot models.png --plot-option top=3 --plot-option top=4", "once for each name"),
     ],
 )

@@ -63,4 +63,5 @@ def test_a_saved_fit_says_what_it_cannot_check(studies, run, refusal):
     for line in "robustness", "influence", "cross-validate", "fit --by study":
         assert "needs the rows" in refusal(f"{line} saved.fit")
     assert "Leave out --by" in refusal(f"fit {TABLE} --by study --format csv")
+    assert "with --no-leave-out" in refusal(f"fit {TABLE} --by study --no-leave-out")
     assert "Did you mean 'study'" in refusal(f"robustness {TABLE} --by stdy")

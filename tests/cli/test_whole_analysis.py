@@ -89,6 +89,14 @@ def test_excluding_a_column_leaves_trials_out_of_the_covariates(data, results):
     assert sorted(results(f"{FIT} --trials n --exclude d")["covariates"].index) == [*"abc"]
 
 
+def test_a_join_keeps_the_names_of_the_rows(data, run):
+    Path("cars.csv").write_text(",maker,mpg\nRX4,Mazda,21\n710,Datsun,23\nRX4 Wag,Mazda,20\n")
+    Path("makers.csv").write_text("maker,plants\nMazda,3\nDatsun,5\n")
+    out = run("prepare cars.csv --join makers.csv --format csv").out
+    plants = pd.read_csv(io.StringIO(out), index_col=0)["plants"]
+    assert plants.to_dict() == {"RX4": 3, "710": 5, "RX4 Wag": 3}
+
+
 def test_a_census_joined_to_its_weather(data, run, refusal):
     Path("counts.csv").write_text("site,year,count\na,2001,10\na,2002,20\nb,2001,30\nb,2002,15\n")
     Path("snow.csv").write_text("Year,snow\n2002,7\n2001,5\n2000,3\n")
