@@ -1,6 +1,5 @@
 """Sampling under weights that are quick to find, and correcting the draws by their own fits."""
 
-import contextlib
 from dataclasses import replace
 
 import numpy as np
@@ -68,27 +67,15 @@ def _by_quadratics(family: Glm, options: RunOptions) -> tuple[Catalogue, Run, Sa
                 known = _catalogue(scales, run.table, run.sample, options)
             return known, run, found
 
-        needed = len(runs) * max(found.worst_error / tolerance, 1) ** 2
+        needed = len(runs) * max(1, found.worst_error / tolerance) ** 2
         if options.draws or needed >= _MOST_RUNS or not (covered or run.doubtful.sum() < doubts):
             break
         quadratics.append(quadratics.pop(0))
         if not covered:
             doubts = float(run.doubtful.sum())
-            share = _matter(run.table, runs[-1].sample)
-            drawn = exact.take(np.arange(len(share)))
-            quadratics.insert(0, _suiting(scales, drawn, share * (run.doubtful[drawn.size] + 1e-9)))
+            quadratics.insert(0, _for_doubtful(scales, run, runs[-1].sample, exact))
         aimed = replace(aimed, seed=int(seeds.integers(2**31)))
     return None
-
-
-def _suiting(scales: Scales, models: ModelFits, share: Floats) -> Quadratic | None:
-    """Around the model of greatest weight, at the size that has the greatest ``share``."""
-    size = np.bincount(models.size, share).argmax()
-    model = models.included[np.where(models.size == size, models.log_weight, -np.inf).argmax()]
-    try:
-        return Quadratic.around(scales, model).tuned(models, share)
-    except ValueError:  # the log posterior need not be concave there
-        return None
 
 
 def _by_laplace(scales: Scales, options: RunOptions) -> tuple[Catalogue, Run, Sampling]:
@@ -118,17 +105,32 @@ def _tuned_quadratic(scales: Scales, options: RunOptions) -> Quadratic | None:
     """Around the full model or a likely one. None if a short run shows both to be far off."""
     if (first := Quadratic.of(scales)) is None:
         return None
-    found = [first]
     short = replace(options, draws=_PILOT_DRAWS, tolerance=None, progress=False)
     pilot = sampling.sample_models(first.problem, short)
     assert pilot.sample is not None
     models = scales.at_modes(pilot.sample.included, options.n_jobs)
     share = _matter(pilot.table, pilot.sample, least=0.0)
-    with contextlib.suppress(ValueError):  # the log posterior need not be concave there
-        found.append(Quadratic.around(scales, models.included[models.log_weight.argmax()]))
-    found = [one.tuned(models, share) for one in found]
+    second = _around(scales, models.log_weight.argmax(), models, share)
+    found = [first.tuned(models, share), *([second] if second else [])]
     errors = [float(np.cov(one.errors(models), aweights=share)) ** 0.5 for one in found]
     return found[np.nanargmin(errors)] if np.nanmin(errors) <= _MOST_PILOT_ERROR else None
+
+
+def _for_doubtful(
+    scales: Scales, run: Run, sample: ModelSample, listed: ModelFits
+) -> Quadratic | None:
+    """Around the best draw of the doubtful size that matters most."""
+    drawn = listed.take(np.arange(len(sample.weight)))
+    share = _matter(run.table, sample) * (run.doubtful[drawn.size] + 1e-9)
+    at_size = drawn.size == np.bincount(drawn.size, share).argmax()
+    return _around(scales, np.where(at_size, drawn.log_weight, -np.inf).argmax(), drawn, share)
+
+
+def _around(scales: Scales, row: np.intp, models: ModelFits, share: Floats) -> Quadratic | None:
+    try:
+        return Quadratic.around(scales, models.included[row]).tuned(models, share)
+    except ValueError:  # the log posterior need not be concave there
+        return None
 
 
 def _listed(sample: ModelSample) -> Flags:

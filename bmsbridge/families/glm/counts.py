@@ -119,7 +119,7 @@ class Counts:
     def bracket(self, probability: float, weights: Floats) -> Bracket:
         parts = self._components[len(self._components) // 2][1]
         weight = parts.weight * weights[parts.stratum]
-        mean, noise = _moments_given(self._kind, parts.shape.mode, parts.size)
+        mean, noise = moments_given(self._kind, parts.shape.mode, parts.size)
         dispersion = 1 / parts.size if self._kind == NEGATIVE_BINOMIAL else 0
         sd = np.sqrt(noise + noise**2 * (parts.shape.scale**2 + dispersion))
         mean, sd = (np.bincount(parts.target, weight * one, len(self.unit)) for one in (mean, sd))
@@ -160,7 +160,7 @@ def _pool(
                 own[4 + field] += weight * by_model[model, field]
 
 
-def _moments_given(kind: int, predictor: Floats, size: Floats) -> tuple[Floats, Floats]:
+def moments_given(kind: int, predictor: Floats, size: Floats) -> tuple[Floats, Floats]:
     """The count's mean, and that mean's slope in the predictor."""
     if kind == BINOMIAL:
         return size * expit(predictor), size * expit(predictor) * expit(-predictor)
@@ -168,7 +168,8 @@ def _moments_given(kind: int, predictor: Floats, size: Floats) -> tuple[Floats, 
     return mean, mean
 
 
-def _kernel(kind: int, predictor: Floats, y: Floats, trials: Floats) -> Floats:
+def log_kernel(kind: int, predictor: Floats, y: Floats, trials: Floats) -> Floats:
+    """The log likelihood of a Poisson or binomial count, without its constant."""
     if kind == POISSON:
         return y * predictor - np.exp(predictor.clip(max=600))
     return y * predictor - trials * np.logaddexp(0, predictor)
@@ -188,7 +189,7 @@ def _log_mass(kind: int, shape: Skewed, y: Floats, size: Floats) -> Floats:
     low, high = low - 10 * shape.scale - 1, high + 10 * shape.scale + 1
     peak = shape.mode
     for _ in range(100):
-        mean, weight = _moments_given(POISSON if kind == POISSON else BINOMIAL, peak, trials)
+        mean, weight = moments_given(POISSON if kind == POISSON else BINOMIAL, peak, trials)
         precision = (shape.half_at(peak) * shape.scale) ** -2.0
         slope, bend = y - mean - precision * (peak - shape.mode), weight + precision
         if (slope**2 < 1e-2 * bend).all():
@@ -197,7 +198,7 @@ def _log_mass(kind: int, shape: Skewed, y: Floats, size: Floats) -> Floats:
         moved = peak + slope / bend
         peak = np.where((low <= moved) & (moved <= high), moved, (low + high) / 2)
     points = peak + _OFFSETS / np.sqrt(bend)
-    logs = _kernel(kind, points, y, trials) + shape.log_density(points)
+    logs = log_kernel(kind, points, y, trials) + shape.log_density(points)
     total = special.logsumexp(logs, axis=0, b=_SPANS) - np.log(bend) / 2 - special.gammaln(y + 1)
     if kind != POISSON:
         total += log_rising(y, trials - y + (kind == BINOMIAL))

@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from bmsbridge.arrays import Flags, Floats, expit
+from bmsbridge.arrays import Flags, Floats
 from bmsbridge.design.build import Regression
 from bmsbridge.families.gaussian.deletion import LEAST_LEFT, MOST_SHIFT
+from bmsbridge.families.glm.counts import log_kernel, moments_given
 from bmsbridge.families.glm.family import Glm
-from bmsbridge.families.glm.likelihood import BINOMIAL, DISPERSION, INTERCEPT, POISSON
+from bmsbridge.families.glm.likelihood import BINOMIAL, DISPERSION, INTERCEPT, NEGATIVE_BINOMIAL
 from bmsbridge.families.glm.packing import packed_entries, packed_starts
 from bmsbridge.families.glm.regressions import log_rising, null_model, parameters_of
 from bmsbridge.families.shortcuts import Deletions, Shortcuts
@@ -80,13 +81,10 @@ def _row_terms(
     kind: int, predictor: Floats, y: Floats, trials: Floats, log_alpha: float
 ) -> tuple[Floats, Floats, Floats]:
     """The log likelihood, its slope in the predictor and minus its curvature."""
-    if kind == POISSON:
-        mean = np.exp(predictor)
-        return y * predictor - mean, y - mean, mean
-    height = np.zeros(len(y))
-    if kind != BINOMIAL:
+    constant = np.zeros(len(y))
+    if kind == NEGATIVE_BINOMIAL:
         size = np.exp(-log_alpha)
-        predictor, trials, height = predictor + log_alpha, y + size, log_rising(y, size)
-    chance = expit(predictor)
-    height = height + y * predictor - trials * np.logaddexp(0, predictor)
-    return height, y - trials * chance, trials * chance * expit(-predictor)
+        kind, predictor, trials = BINOMIAL, predictor + log_alpha, y + size
+        constant = log_rising(y, size)
+    mean, weight = moments_given(kind, predictor, trials)
+    return constant + log_kernel(kind, predictor, y, trials), y - mean, weight

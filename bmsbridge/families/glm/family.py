@@ -94,7 +94,8 @@ class Glm:
         return self.scales.correction(self.catalogue)
 
     def posterior(self, models: WeightedModels, n_jobs: int = 1) -> GlmPosterior:
-        return GlmPosterior(self.link, self.space, self._knowing(models.fits.included), models)
+        known = self._knowing(models.fits.included)
+        return GlmPosterior(self.link, self.space, known, models, n_jobs)
 
     def _knowing(self, included: Flags) -> Catalogue:
         """With stand-ins for these models. A single one gets its own covariance, given the rows."""
@@ -104,15 +105,14 @@ class Glm:
         return known
 
     def model_means(self, models: ModelFits, rows: Rows) -> Floats:
-        return np.hstack([*self.posterior(_alike(models)).moments(rows, "mean")]).T
+        return self.posterior(_alike(models)).moments(rows, "mean", by_cell=False).T
 
     def mean_response(
         self, over: Averages, rows: Rows, kind: str = "mean", power: int = 1
     ) -> Quantities:
         if kind == "link" and power == 1:
             return self.linear_function(over, self.link.targets(rows))
-        parts = cast(GlmPosterior, over.posterior).moments(rows, kind, power)
-        return over.from_cells(np.hstack([over.models.cell_sums(part) for part in parts]))
+        return over.from_cells(cast(GlmPosterior, over.posterior).moments(rows, kind, power))
 
     def response_sd(self, over: Averages, rows: Rows, kind: str) -> Floats:
         mean, square = (over.estimate(self.mean_response(over, rows, kind, n)) for n in (1, 2))

@@ -1,6 +1,5 @@
 """Coefficients and predictions in each of a list of models."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +15,7 @@ from bmsbridge.families.glm.likelihood import BINOMIAL, POISSON
 from bmsbridge.families.glm.skewed import Skewed, lean_of
 from bmsbridge.families.glm.targets import Link, Targets
 from bmsbridge.models.space import ModelSpace
+from bmsbridge.threads import in_parts
 
 _PAIRS_AT_ONCE = 2**19
 _MOST_LOG_VARIANCE = 2.0  # a variance's log has a long lower tail, which is no doubt upward
@@ -23,9 +23,10 @@ _MOST_LOG_VARIANCE = 2.0  # a variance's log has a long lower tail, which is no 
 
 class GlmPosterior:
     def __init__(
-        self, link: Link, space: ModelSpace, catalogue: Catalogue, models: WeightedModels
-    ) -> None:
-        self.link, self.models = link, models
+        self, link: Link, space: ModelSpace, catalogue: Catalogue, models: WeightedModels,
+        n_jobs: int = 1,
+    ) -> None:  # fmt: skip
+        self.link, self.models, self._n_jobs = link, models, n_jobs
         self.spread = Covariances(space, catalogue, models.fits)
 
     @property
@@ -85,23 +86,25 @@ class GlmPosterior:
         mean, variance, *_ = self.predictor(targets)
         return Curves(self.models, Skewed.of(mean, variance, 0 * mean), np.ones(mean.shape[1]))
 
-    def moments(self, rows: Rows, kind: str, power: int = 1) -> Iterator[Floats]:
-        """Each model's mean of the first or second ``power``, for a few rows at a time."""
-        targets, family = self.link.targets(rows), self.link.kind
+    def moments(self, rows: Rows, kind: str, power: int = 1, *, by_cell: bool = True) -> Floats:
+        """The mean of the first or second ``power``: summed by share, or else for each model."""
+        targets = self.link.targets(rows)
         trials = rows.trials() if kind == "observation" else np.ones(len(rows.x))
-        for start in range(0, max(len(rows.x), 1), self.targets_at_once):
-            part = slice(start, start + self.targets_at_once)
+
+        def some(part: slice) -> Floats:
             predictor = self.predictor(Targets(*(field[part] for field in targets)))
-            if kind == "link":
-                yield predictor.mean**power + (power - 1) * predictor.variance
-                continue
-            shape, count = predictor.shaped(family), trials[part]
-            mean_of = shape.mean_expit if family == BINOMIAL else shape.mean_exp
-            if power == 1 or kind == "mean":
-                yield count * mean_of(power)
-            elif family == BINOMIAL:
-                yield count * (mean_of(1) + (count - 1) * mean_of(2))
-            else:
-                yield mean_of(1) + mean_of(2) * (
-                    1 if family == POISSON else 1 + self._mean_variance(0)
-                )
+            by_model = self._moment(predictor, trials[part], kind, power)
+            return self.models.cell_sums(by_model) if by_cell else by_model
+
+        return np.hstack(in_parts(some, len(rows.x), self._n_jobs, self.targets_at_once))
+
+    def _moment(self, predictor: Predictor, trials: Floats, kind: str, power: int) -> Floats:
+        if kind == "link":
+            return predictor.mean**power + (power - 1) * predictor.variance
+        family, shape = self.link.kind, predictor.shaped(self.link.kind)
+        mean_of = shape.mean_expit if family == BINOMIAL else shape.mean_exp
+        if power == 1 or kind == "mean":
+            return trials * mean_of(power)
+        if family == BINOMIAL:
+            return trials * (mean_of(1) + (trials - 1) * mean_of(2))
+        return mean_of(1) + mean_of(2) * (1 if family == POISSON else 1 + self._mean_variance(0))

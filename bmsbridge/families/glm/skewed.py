@@ -24,6 +24,7 @@ _SKEWNESSES = (
 )  # fmt: skip
 # Scales, in units of what a function takes to bend, up to which each rule for its mean serves.
 _NARROW, _WIDEST = 0.5, 128
+_GAUSS_POINTS = {_NARROW: 3, 1.0: 5}
 # A normal tail beyond z, over exp(−z²/2), as a polynomial in 8/(4 + z) − 1: to eleven digits.
 _SCORES = 8 / (1 + np.linspace(-0.8, 1, 200)) - 4
 _MILLS = np.polyfit(
@@ -92,12 +93,12 @@ class Skewed(NamedTuple):
 def _half_rule(width: float) -> Floats:
     """Distances and their weights, for a mean over the half normal."""
     panels, (places, weights) = math.ceil(width), np.polynomial.legendre.leggauss(8)
-    if width <= _NARROW:
+    if points := _GAUSS_POINTS.get(width):
         panels = 8
     distances = (np.arange(panels)[:, None] + (places + 1) / 2).ravel() * _REACH / panels
     weights = np.tile(weights, panels) * np.exp(-(distances**2) / 2)
-    if width <= _NARROW:  # Gauss's rule of three points, by Golub and Welsch's method
-        basis = np.linalg.qr(np.sqrt(weights)[:, None] * np.vander(distances, 3, True)).Q
+    if points:  # Gauss's rule, by Golub and Welsch's method
+        basis = np.linalg.qr(np.sqrt(weights)[:, None] * np.vander(distances, points, True)).Q
         distances, vectors = np.linalg.eigh(basis.T * distances @ basis)
         weights = vectors[0] ** 2
     return np.array([distances, weights / weights.sum()])
