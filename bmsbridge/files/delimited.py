@@ -103,7 +103,7 @@ def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> It
 
 def _with_plain_spaces(line: str) -> str:
     """Where plain spaces part the cells, a no-break one between words joins them."""
-    return (_PASTED_PADDING if " " in line else _PASTED_SPACE).sub(" ", line)
+    return (_PASTED_PADDING if " " in line.strip() else _PASTED_SPACE).sub(" ", line)
 
 
 def _records(text: str, separator: str) -> Iterator[list[str]]:

@@ -36,6 +36,7 @@ FORMS = {
     "pipes": CLEAN.replace(",", "|"),
     "spaces": SPACED,
     "aligned": "".join(f"  {line} \n" for line in CLEAN.replace(",", " \t  ").splitlines()),
+    "indented in a web page": " " + CLEAN.replace(",", "\xa0\xa0", 2).replace(",", " "),
     "aligned in a web page": CLEAN.replace(",", "\xa0 \xa0 ", 2).replace(",", " \xa0"),
     "spaces with decimal commas": EUROPEAN.replace(";", " "),
     "semicolons": CLEAN.replace(",", ";"),

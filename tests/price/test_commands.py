@@ -62,10 +62,14 @@ def test_counts_compares_treatment_with_the_named_control(run):
 @pytest.mark.parametrize(
     ("command", "options", "words"),
     [
-        ("counts", "--column rare --group arm --control placebo", "All 20 counts are 0"),
+        (
+            "counts",
+            "--column rare --group arm --control placebo --model poisson",
+            "All 20 counts are 0",
+        ),
         ("counts", "--column eggs --model poisson", "underdispersed"),
         ("location", "--column eggs --family t", "this is the Gaussian fit"),
-        ("location", "--column income", "the centre of the bulk, not the mean"),
+        ("location", "--column income --family t", "the centre of the bulk, not the mean"),
     ],
 )
 def test_awkward_data_get_a_result_and_a_note(run, command, options, words):
