@@ -38,6 +38,13 @@ def test_default_weights_match_importance_sampling(case, k):
     assert fit.models()["log_marginal_likelihood"].max() == pytest.approx(truth.max(), abs=0.05)
 
 
+@pytest.mark.parametrize("case", ["separated", "rare", "empty level"])
+def test_the_few_first_draws_of_a_long_table_notice_a_skewed_posterior(case, monkeypatch):
+    monkeypatch.setattr("bmsbridge.families.glm.refinement._LITTLE_WORK", 0)
+    monkeypatch.setattr("bmsbridge.families.glm.refinement._MANY_ROWS", 0)
+    test_default_weights_match_importance_sampling(case, 3)
+
+
 @pytest.mark.parametrize("case", ["separated", "rare", "dispersed"])
 def test_a_regression_corrects_the_models_that_are_not_integrated(case, monkeypatch):
     problem = table(case, seed=1, k=9)[:3]
