@@ -41,7 +41,9 @@ def test_the_report_warns_of_dependence_that_was_left_out(tmp_path):
     assert page.index("The rows are not independent") < page.index("Posterior inclusion prob")
 
 
-@pytest.mark.parametrize("roles", [{}, ROLES, {"fixed_effects": "site"}])
+@pytest.mark.parametrize(
+    "roles", [{}, {"groups": "site"}, {"time": "year"}, {"fixed_effects": "site"}]
+)
 def test_a_saved_fit_takes_back_its_own_rows_only(tmp_path, roles):
     table = TABLE.assign(b=TABLE["b"].mask(TABLE["b"] > 12))
     fit = bb.fit(table, "log(y) ~ b * c", weights="w", missing="drop", engine="native", **roles)
@@ -63,6 +65,11 @@ def test_a_saved_fit_takes_back_its_own_rows_only(tmp_path, roles):
     for other in others:
         with pytest.raises(ValueError, match="data is not the table"):
             bb.load(path, data=other)
+
+
+def test_a_saved_fit_of_series_in_groups_takes_back_its_rows(tmp_path):
+    bb.fit(TABLE, "y", NAMES, engine="native", **ROLES).save(tmp_path / "fit")
+    assert len(bb.load(tmp_path / "fit", data=TABLE.sort_index()).observations.matrix) == len(TABLE)
 
 
 def test_rows_given_back_serve_bms(tmp_path):

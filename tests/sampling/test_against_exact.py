@@ -177,7 +177,8 @@ def test_chains_led_through_the_sizes_are_as_accurate(monkeypatch):
     assert_agrees(problem, sample_models(problem, RunOptions(draws=60_000, tolerance=0.01)), 0.02)
 
 
-def test_bms_sampler_agrees_with_the_complete_list_under_heredity_and_a_cap():
+def test_bms_sampler_agrees_with_the_complete_list_under_heredity_and_a_cap(monkeypatch):
+    monkeypatch.setattr(driver, "_BURN_IN", 256)
     problem = heredity(max_size=5)
     evidence = sample_models(problem, RunOptions(tolerance=0.03), in_bms=True)
     assert evidence.engine == "bms"
