@@ -11,8 +11,9 @@ demo: $(INSTALLED)
 	$(VENV_PYTHON) examples/demo.py
 
 # Each worker takes one core, so the linear algebra libraries must not start more threads.
+# Workers that start far apart in the list compile different kernels.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV_PYTHON) -m pytest -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV_PYTHON) -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 # Any warning fails the build, so a broken link does.
 docs: .venv/docs-installed
