@@ -5,15 +5,21 @@ VENV_PYTHON = $(shell cat $(INSTALLED))
 # The R that set-up chose must be the one that runs.
 unexport R_HOME
 
-.PHONY: demo test docs lint setup
+.PHONY: demo test test-long docs lint setup
 
 demo: $(INSTALLED)
 	$(VENV_PYTHON) examples/demo.py
 
 # Each worker takes one core, so the linear algebra libraries must not start more threads.
 # Workers that start far apart in the list compile different kernels.
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV_PYTHON) -m pytest \
+	-n auto --maxprocesses 4 --dist worksteal
+
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV_PYTHON) -m pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not long"
+
+test-long: $(INSTALLED)
+	$(PYTEST) -m long
 
 # Any warning fails the build, so a broken link does.
 docs: .venv/docs-installed

@@ -95,6 +95,7 @@ def test_rounding_in_single_precision_is_not_a_feature(table):
     assert (model.coef_[-1], model.inclusion_[-1]) == (0, 0)
 
 
+@pytest.mark.long
 def test_parallel_grid_search_over_a_pipeline(table):
     pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), bb.BMARegressor())
     grid = {"bmaregressor__g": ["UIP", 0.01], "bmaregressor__theta": [0.2, 0.5]}

@@ -94,6 +94,7 @@ def test_rivals_are_each_doubtful_but_needed_together():
         cma.any_of(["twins"])
 
 
+@pytest.mark.long
 def test_a_sampled_fit_carries_errors():
     table = simulated(40, 9, noise=1.6, correlation=0.5)
     exact, sampled = (

@@ -139,6 +139,7 @@ def test_a_sampled_fit_is_within_its_errors(g, reweighted):
             assert (abs(found[side] - expected[side]) < 5 * found[f"{side}_mc_error"] + 2e-3).all()
 
 
+@pytest.mark.long
 def test_lists_that_are_thinned_at_only_some_values_of_g(monkeypatch):
     table = simulated(150, 9, noise=0.3)
     exact = fitted(table).cma(g=(0.05, 150))

@@ -68,6 +68,7 @@ def test_models_fitted_across_lanes_equal_a_fit_at_each_node(roles):
     np.testing.assert_allclose(found.variance, variance, rtol=1e-3)
 
 
+@pytest.mark.long
 def test_sampling_in_bms(monkeypatch):
     monkeypatch.setattr(driver, "_BURN_IN", 64)  # 16 models need no long start at each node
     monkeypatch.setattr(driver, "_FIRST_ROUND", 768)

@@ -64,6 +64,7 @@ def test_further_runs_make_up_for_a_rough_quadratic(monkeypatch):
     assert (runs[0].doubtful & ~runs[1].doubtful).any()
 
 
+@pytest.mark.long
 def test_a_quadratic_that_is_far_off_gives_way_to_laplace_fits(monkeypatch):
     monkeypatch.setattr(sampled, "_MOST_PILOT_ERROR", np.inf)
     monkeypatch.setattr(sampled, "LaplaceTarget", target := Mock(wraps=sampled.LaplaceTarget))

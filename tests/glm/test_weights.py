@@ -28,6 +28,7 @@ THETAS = 0.1, 0.3, 0.5, 0.7, 0.9
         ("grouped dispersed", 2),
     ],
 )
+@pytest.mark.long
 def test_default_weights_match_importance_sampling(case, k):
     family, x, y, more = table(case, k=k)
     oracle, fit = Oracle(family, x, y, **more), fitted(family, x, y, **more)

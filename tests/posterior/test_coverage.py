@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import stats
 
 import bmsbridge as bb
 
 
+@pytest.mark.long
 def test_intervals_cover_at_their_level_when_data_come_from_the_prior():
     """The posterior is equivariant in the intercept and σ, so fixing those loses nothing."""
     rng = np.random.default_rng(0)

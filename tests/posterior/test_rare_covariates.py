@@ -40,6 +40,7 @@ def test_exact_results_are_averages_over_the_models_that_have_the_covariate():
 
 
 @pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.long
 def test_sampled_results_are_close_and_their_errors_cover_the_rest(design):
     def results(fit):
         bma = fit.bma(0.1)

@@ -42,6 +42,7 @@ def exceedance_by_theta(data, new, values, noise):
 @pytest.mark.parametrize(
     ("signal", "shared"), [([1, 0.5, 0.2], 0.7), ([0, 0, 0], 0), ([0.4] * 3, 3)]
 )
+@pytest.mark.long
 def test_probabilities_are_within_a_thousandth_and_carry_their_error(signal, shared):
     data, new = table(signal, shared).head(40), table(signal, shared).tail(6)
     fit, kinds = bb.fit(data, "y"), ("mean", "observation")

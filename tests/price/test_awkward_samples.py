@@ -42,6 +42,7 @@ def test_maximum_likelihood_for_rounded_values_matches_a_plain_search():
 
 
 @pytest.mark.parametrize("name", [name for name in POPULATIONS if "rounded" in name][:2])
+@pytest.mark.long
 def test_rounding_gains_nothing_on_gaussian_errors(name):
     table = price.compare_errors(draw(name))
     assert (table.sd / table.sd["gaussian"]).between(0.85, 1.3).all()
@@ -54,6 +55,7 @@ def test_the_unit_of_rounding_does_not_matter():
     assert (cm.mean, cm.sd) == pytest.approx((2.54 * inches.mean + 0.1, 2.54 * inches.sd), rel=1e-4)
 
 
+@pytest.mark.long
 def test_intervals_keep_their_level_among_many_zeros():
     found = coverage("40% zeros, else normal", 100, 60, [POWER]).loc[POWER]
     assert found.covers > 0.8 and 0.8 < found.stated_over_actual_sd < 1.25

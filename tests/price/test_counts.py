@@ -21,6 +21,7 @@ def fits():
 @pytest.mark.parametrize(
     ("model", "n"), [("prep", n) for n in rates.SIZES] + [("mixture", 200), ("mixture", 1600)]
 )
+@pytest.mark.long
 def test_medians_of_ten_data_sets_match_the_talks_tables(model, n):
     rng, measured = np.random.default_rng(n), []
     for seed in range(11):

@@ -11,6 +11,7 @@ from bmsbridge.plots import style
 from bmsbridge.price.replication import run, truths
 
 
+@pytest.mark.long
 def test_the_command_writes_everything_and_reports_failures(
     tmp_path, shared_data, monkeypatch, capsys
 ):

@@ -19,6 +19,7 @@ INVERSE_GAMMA = price.CountPrior(mu=price.Normal(1.5, 1), sigma=price.InverseGam
     ("model", "prior"),
     [("poisson", HALF_T), ("prep", HALF_T), ("mixture", HALF_T), ("mixture", INVERSE_GAMMA)],
 )
+@pytest.mark.long
 def test_simulation_based_calibration(model, prior):
     p_values = calibration_p_values(model, prior, n=30, simulations=100, draws=150, seed=0)
     assert min(p_values.values()) > 0.001, p_values

@@ -56,6 +56,7 @@ def test_n_bnp_from_exact_power_laws():
         price.data_equivalence(curves.assign(e=1), "area", **names)
 
 
+@pytest.mark.long
 def test_n_bnp_is_steady_and_each_seeds_interval_holds_the_others():
     y = bb.datasets.load("epil").groupby("subject")["y"].sum()
     curves = [price.learning_curves(y, seed=seed, draws=300) for seed in range(2)]

@@ -49,6 +49,7 @@ def assert_standard(scores):
 
 
 @pytest.mark.parametrize("name", RESULTS)
+@pytest.mark.long
 def test_errors_match_the_distance_from_the_exact_value(fits, name):
     exact, scores = RESULTS[name](fits[0]), []
     assert not exact.columns.str.endswith("_mc_error").any()
@@ -60,6 +61,7 @@ def test_errors_match_the_distance_from_the_exact_value(fits, name):
     assert_standard(scores)
 
 
+@pytest.mark.long
 def test_errors_of_tipping_points_and_covariances(fits):
     exact, flips, covariances = fits[0].cma().tipping_points(), [], []
     for fit in fits[1]:
@@ -75,8 +77,9 @@ def test_errors_of_tipping_points_and_covariances(fits):
     assert_standard(covariances)
 
 
-def test_the_summary_gives_a_convergence_verdict(fits):
-    assert "; converged." in " ".join(repr(fits[1][0].cma()).split())
+def test_the_summary_gives_a_convergence_verdict():
+    fit = bb.fit(DATA, "y", engine="native", search="sample", tolerance=0.01)
+    assert "; converged." in " ".join(repr(fit.cma()).split())
     with pytest.warns(bb.ConvergenceWarning):
         hasty = bb.fit(DATA, "y", engine="native", search="sample", draws=300)
     assert "NOT converged" in " ".join(repr(hasty).split())
@@ -145,7 +148,7 @@ def test_the_top_models_head_the_list_of_all_that_were_kept(options):
 
 
 def test_a_run_that_falls_short_keeps_the_theta_at_which_it_converged(monkeypatch):
-    monkeypatch.setattr(Ensemble, "most_work", 2e9)
+    monkeypatch.setattr(Ensemble, "most_work", 6e8)
     data = simulated(40, 80, noise=0.5)
     with pytest.warns(bb.ConvergenceWarning, match="only within theta=") as said:
         fit = bb.fit(data, "y", tolerance=0.01)

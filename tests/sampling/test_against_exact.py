@@ -159,6 +159,7 @@ def test_default_settings_match_brute_force_on_raw_data():
         np.testing.assert_allclose(row[:10], truth.probabilities(theta) @ truth.included, atol=0.01)
 
 
+@pytest.mark.long
 def test_two_errors_cover_the_exact_value_about_95_times_in_100():
     problem = problem_of(*data(30, 13, correlation=0.7))
     exact = exact_table(problem)

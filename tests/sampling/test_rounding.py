@@ -28,6 +28,7 @@ def awkward_problem(seed):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.long
 def test_weights_stay_accurate_and_no_singular_model_is_entered(seed, monkeypatch):
     problem, kept, finish = awkward_problem(seed), [], Ensemble.finish
     monkeypatch.setattr(Ensemble, "finish", lambda self: kept.extend(self.tallies) or finish(self))

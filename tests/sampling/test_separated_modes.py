@@ -38,6 +38,7 @@ def test_default_runs_are_right_where_rival_models_trade_places(seed):
     assert result["error"] < LIMIT
 
 
+@pytest.mark.long
 def test_bms_chains_are_right_by_default_where_rival_models_trade_places():
     result = trial(hard_table(KINDS.index("only together"), most_terms=20)[1], engine="bms")
     assert result["converged"]

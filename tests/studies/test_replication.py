@@ -58,6 +58,7 @@ def test_the_command_writes_every_figure_with_its_numbers(tmp_path, census, caps
     assert (record["seed"], record["g"], record["theta"]) == (4, "BRIC", [0.05, 0.95])
 
 
+@pytest.mark.long
 def test_the_grid_holds_figure_2_and_mtcars_is_called_a_stand_in(tmp_path, monkeypatch):
     smaller = functools.partial(bb.studies.simulate_grid, 5, 0.15, [0.2, 0.5, 0.9], [1, 2])
     monkeypatch.setattr(replication, "simulate_grid", smaller)
