@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -49,9 +49,7 @@ def enumerate_models(problem: Problem, options: RunOptions) -> Evidence:
         for batch in _batches(included):
             parts.append(_fit(problem, batch))
             advance(len(batch))
-    models = ModelFits(
-        *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(ModelFits))
-    )
+    models = ModelFits.joined(parts)
     return Evidence("bms", tabulate(models, models.log_weight), models=models, software=software())
 
 

@@ -1,5 +1,6 @@
 """Each model's own posterior, for a list of models."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Annotated
@@ -43,6 +44,10 @@ class ModelFits:
     def take(self, rows: Flags | Integers) -> ModelFits:
         return ModelFits(*(array[rows] for array in self._arrays()))
 
+    @staticmethod
+    def joined(parts: Iterable[ModelFits]) -> ModelFits:
+        return ModelFits(*map(np.concatenate, zip(*(one._arrays() for one in parts), strict=True)))
+
     def blank(self, count: int) -> ModelFits:
         """Room for ``count`` models like these, to be filled by `put`."""
         return ModelFits(*(np.empty((count, *one.shape[1:]), one.dtype) for one in self._arrays()))
@@ -63,6 +68,7 @@ class WeightedModels:
     batch: Integers
     batches: int  # one when the list is complete
     has_sure: bool = False  # whether the last batch holds models that every sample would have
+    draws: Floats | None = None  # of each stratum, where the models are the distinct ones of those
 
     @property
     def cell(self) -> Integers:

@@ -14,9 +14,10 @@ from bmsbridge.evidence.quantities import Estimate, Quantities
 from bmsbridge.evidence.record import jackknife_error
 from bmsbridge.families.family import Distribution, Posterior
 from bmsbridge.posterior import covariance, rare_terms
-from bmsbridge.posterior.thinning import NEGLIGIBLE_MASS, UNDERFLOW, weighted_models
+from bmsbridge.posterior.thinning import NEGLIGIBLE_MASS, UNDERFLOW, drawn, weighted_models
 
 _RARE_INCLUSION = 0.02
+_DRAWS_FOR_RARE_TERMS = 1024  # of each size
 
 
 class Averager:
@@ -67,6 +68,13 @@ class Averager:
         least = self.priors.extremes(self.log_evidence[0].copy(), self.table.inclusion[0], None)
         return np.flatnonzero(least.value[0] < _RARE_INCLUSION).tolist()
 
+    @cached_property
+    def _draws(self) -> WeightedModels:
+        """Plain draws, where `models` is a thinned list, whose weights are too uneven to share."""
+        if self.search.evidence.sampling or self.strata.sample is None:
+            return self.models
+        return drawn(self.search, self.strata.sample, self.ceilings, _DRAWS_FOR_RARE_TERMS)
+
     def given(self, term: int | None) -> Averager:
         """The same average, accurate among the models that have ``term``, however few they are.
 
@@ -76,8 +84,9 @@ class Averager:
             return self.unpruned
         seeing = Averager(self.search, self.priors)
         having = self.log_evidence[0] + np.log(self.table.inclusion[0, :, term] + UNDERFLOW)
+        ceilings, rare = self.priors.ceilings(having), len(self.rare_terms)
         seeing.models = rare_terms.with_term(
-            self.search, self.models, term, self.priors.ceilings(having), len(self.rare_terms)
+            self.search, self.models, self._draws, term, ceilings, rare
         )
         return seeing
 

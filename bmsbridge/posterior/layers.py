@@ -5,7 +5,7 @@ Each search has an `Averager` of its own, and what they give is laid end to end.
 
 import copy
 from collections.abc import Callable, Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -69,9 +69,8 @@ class Layered(Averager):
                 layer.models = replace(layer.models, batch=sure, batches=batches, has_sure=True)
                 vars(layer).pop("posterior", None)
         each = [layer.models for layer in self.layers]
-        parts = ([getattr(one.fits, field.name) for one in each] for field in fields(ModelFits))
         return WeightedModels(
-            ModelFits(*map(np.concatenate, parts)),
+            ModelFits.joined(one.fits for one in each),
             np.concatenate([one.share for one in each]),
             np.concatenate([one.stratum + place * one.strata for place, one in enumerate(each)]),
             len(each) * each[0].strata,

@@ -93,11 +93,13 @@ def _thinned(fits: ModelFits, strata: Strata, draws: Floats, batches: int) -> We
             totals - share[heavy] @ features[:sure],
             batches,
         )
-    return WeightedModels(fits, share, stratum, len(draws), batch, batches + 1, has_sure=True)
+    return WeightedModels(fits, share, stratum, len(draws), batch, batches + 1, True, draws)
 
 
-def drawn(search: Search, sample: ModelSample, ceilings: Floats) -> WeightedModels:
-    """The sample, resampled to fewer draws at sizes that are never likely."""
+def drawn(
+    search: Search, sample: ModelSample, ceilings: Floats, most: float = np.inf
+) -> WeightedModels:
+    """The sample, resampled to ``most`` draws a size, or fewer at sizes that are never likely."""
     batches = max(int(sample.batch.max()) + 1, len(search.tables.log_evidence) - 1)
     sizes, rng = sample.included.sum(axis=1), np.random.default_rng(search.request.options.seed)
     order = np.argsort(sizes * batches + sample.batch, kind="stable")
@@ -106,7 +108,7 @@ def drawn(search: Search, sample: ModelSample, ceilings: Floats) -> WeightedMode
     for size in np.flatnonzero(ceilings > NEGLIGIBLE_MASS / len(ceilings)):
         rows = order[starts[size] : starts[size + 1]]
         weight = sample.weight[rows] / sample.weight[rows].sum()
-        wanted = max(int(len(rows) * min(ceilings[size] / _LIKELY_SIZE, 1)), batches)
+        wanted = max(int(min(len(rows), most) * min(ceilings[size] / _LIKELY_SIZE, 1)), batches)
         if wanted < len(rows):
             reached = np.floor(np.cumsum(weight) * wanted + rng.random())
             weight = np.diff(reached, prepend=0) / reached[-1]

@@ -6,6 +6,8 @@ import pytest
 from scipy.special import softmax, stdtr
 
 import bmsbridge as bb
+from bmsbridge.engines import search
+from bmsbridge.posterior import thinning
 from tests.oracles import simulated
 
 THETAS = np.linspace(0.05, 0.95, 181)
@@ -75,3 +77,23 @@ def test_no_result_of_20_covariates_lists_all_the_models(options):
     cma = fit.cma()
     cma.predict_interval(data.head(2)), cma.coefficient_density("x9"), cma.log_score(data.head(2))
     assert "all_models" not in vars(fit.search)
+
+
+def test_rare_covariates_of_a_thinned_list_agree_with_the_whole_one(monkeypatch):
+    data = simulated(900, 17, correlation=0.6)
+    results = {
+        "joint": lambda fit: fit.cma().jointness(),
+        "sign": lambda fit: fit.cma().sign_probability(conditional=True),
+    }
+    thinned = bb.fit(data, "y")
+    assert thinned.cma()._averager.rare_terms
+    found = {name: result(thinned) for name, result in results.items()}
+    for module in search, thinning:
+        monkeypatch.setattr(module, "MOST_WHOLE_MODELS", 2**17)
+    for name, result in results.items():
+        exact = result(bb.fit(data, "y"))
+        assert "lower_mc_error" not in exact
+        for side in "lower", "upper":
+            gap = (found[name][side] - exact[side]).abs()
+            assert gap.max() < 0.003
+            assert (gap < 5 * found[name][f"{side}_mc_error"] + 1e-4).all()
