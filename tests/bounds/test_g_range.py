@@ -31,6 +31,7 @@ def assert_matches(found, expected, tolerance=1e-4):
     ("rows", "noise", "g"),
     [(38, 1.5, (38, 121)), (12, 0.5, (0.01, 1e7)), (2000, 6.0, (0.1, 2000)), (40, 0.01, (1, 1e6))],
 )
+@pytest.mark.long
 def test_inclusion_and_means_match_brute_force_on_a_fine_grid(rows, noise, g):
     table = simulated(rows, 4, seed=rows, noise=noise, correlation=0.6)
     cma = fitted(table).cma(THETA, g=g)

@@ -141,6 +141,7 @@ def test_progress_shows_the_time_left(monkeypatch, capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_answer(expected, tmp_path):
     lost = tmp_path / "a worker was lost"
 

@@ -94,6 +94,7 @@ def test_errors_match_the_spread_over_seeds():
     assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.5
 
 
+@pytest.mark.long
 def test_a_fit_past_enumeration_gives_every_result(tmp_path):
     data = many_rows(22)
     fit, new = bb.fit(data, "y", tolerance=0.02), data[:3]

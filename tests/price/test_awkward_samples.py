@@ -82,6 +82,7 @@ def test_a_heap_takes_a_beta_share_of_the_population():
         np.log1p(np.random.default_rng(0).poisson(2, 200)),
     ],
 )
+@pytest.mark.long
 def test_ties_alone_never_shrink_the_sd(y):
     table = price.compare_errors(y)
     assert (table.sd > 0.8 * table.sd["gaussian"]).all()
@@ -93,6 +94,7 @@ def test_the_remedy_for_two_values_works():
     assert price.maximum_likelihood([0, 1] * 30, "gaussian").estimate["mu"] == pytest.approx(0.5)
 
 
+@pytest.mark.long
 def test_skewed_samples_get_no_price_and_symmetric_ones_do():
     table = price.compare_errors(draw("lognormal"))
     assert table.estimates.tolist() == [

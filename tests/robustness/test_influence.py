@@ -42,6 +42,7 @@ CASES = {
 
 @pytest.mark.parametrize("by", [None, "study"])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.long
 def test_an_exact_fit_equals_fitting_again(case, by):
     data, options = awkward(), CASES[case]
     fit = bb.fit(data, engine="native", **options)

@@ -196,6 +196,7 @@ def test_nothing_is_robust_if_the_results_cannot_be_followed_over_g(monkeypatch)
     assert not table["robust"].any() and "change abruptly with g" in repr(table)
 
 
+@pytest.mark.long
 def test_a_long_enumeration_is_reweighted_over_g_to_the_same_table(monkeypatch):
     data = simulated(50, 22, seed=4, noise=1.5, correlation=0.6)
     fit = bb.fit(data, "y")

@@ -33,6 +33,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.long
 def test_each_fold_is_a_new_fit(case):
     data, (options, by) = mixed(), CASES[case]
     found = bb.fit(data, engine="native", **options).cross_validate(by, folds=3).predictions

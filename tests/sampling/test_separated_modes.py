@@ -31,6 +31,7 @@ def rivals(**rules):
 
 
 @pytest.mark.parametrize("seed", range(len(KINDS)), ids=KINDS)
+@pytest.mark.long
 def test_default_runs_are_right_where_rival_models_trade_places(seed):
     result = trial(hard_table(seed, most_terms=20)[1])
     assert result["swing"] > 0.5
