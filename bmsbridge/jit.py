@@ -15,7 +15,6 @@ from typing import Any, Self
 
 import numba
 from numba.core import caching, codegen, compiler, config, event, types
-from numba.core.runtime import rtsys
 
 # Reordering sums lets loops vectorise. The flags that assume finite values stay off, since
 # an illegal model has a log weight of minus infinity.
@@ -46,7 +45,6 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         finally:
             settings.CACHE_LOCATOR_CLASSES = usual
     compiled.compile = functools.partial(_compile, compiled.compile)
-    compiled._cache.load_overload = functools.partial(_load, compiled._cache)
     return compiled
 
 
@@ -91,13 +89,6 @@ def _compile(compile: Callable[[Any], Any], signature: Any) -> Any:
     finally:
         if collecting:
             gc.enable()
-
-
-def _load(cache: Any, signature: Any, context: Any) -> Any:
-    """numba would first import all that its compiler needs, which takes longer than a small fit."""
-    rtsys.initialize(context)
-    with cache._guard_against_spurious_io_errors():
-        return cache._load_overload(signature, context)
 
 
 class _Library(codegen.JITCodeLibrary):

@@ -90,8 +90,3 @@ def test_an_inner_kernel_is_compiled_once_whatever_constants_it_is_passed():
     inner = bmsbridge.jit.inner_kernel(lambda x: 2 * x)
     assert numba.njit(lambda x: inner(0) + inner(1) + inner(x))(3) == 8
     assert len(inner.signatures) == 1
-
-
-def test_loading_a_kernel_leaves_the_compilers_modules_alone(install):
-    ask = "int(answer(0) and 'numba.np.linalg' in __import__('sys').modules)"
-    assert install.run(ask) == (1, 0)
