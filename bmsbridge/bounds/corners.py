@@ -18,7 +18,7 @@ from bmsbridge.bounds.prior_set import Extremes
 from bmsbridge.bounds.roaming import Roamer, Terrain
 from bmsbridge.bounds.theta_box import Box
 from bmsbridge.engines.search import Search
-from bmsbridge.evidence.models import ModelFits, WeightedModels, stratum_means
+from bmsbridge.evidence.models import ModelFits, WeightedModels, distinct_models, stratum_means
 from bmsbridge.evidence.quantities import Quantities
 from bmsbridge.evidence.record import ModelSample, jackknife_error
 from bmsbridge.evidence.table import SizeTable
@@ -41,11 +41,9 @@ class AtCorners:
         tilts, chances, means, included = (np.array(part) for part in zip(*found, strict=True))
         stratum, batch, _ = np.indices(included.shape[:3]).reshape(3, -1)
         included = included.reshape(len(stratum), -1)
-        _, first, copies = np.unique(
-            np.packbits(included, axis=1), axis=0, return_index=True, return_inverse=True
-        )
-        fits = by.search.fitted(included[first]).take(copies)
-        rough = fits if by.terrain.exact else by.terrain.fit(included[first]).take(copies)
+        distinct, copies = distinct_models(included)
+        fits = by.search.fitted(distinct).take(copies)
+        rough = fits if by.terrain.exact else by.terrain.fit(distinct).take(copies)
         gap = fits.log_weight - rough.log_weight - np.vecdot(included, tilts[stratum])
         share = np.exp(gap - log_sums(gap, stratum, len(places))[stratum])
         self.efficiency = len(places) / len(share) / np.bincount(stratum, share**2).max()

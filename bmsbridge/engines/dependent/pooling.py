@@ -6,7 +6,7 @@ import numpy as np
 
 from bmsbridge.arrays import Flags, Floats
 from bmsbridge.engines.enumeration.picks import BEST_MODELS
-from bmsbridge.evidence.models import ModelFits
+from bmsbridge.evidence.models import ModelFits, distinct_models
 from bmsbridge.evidence.record import Evidence, ModelSample, ranks_in_size
 from bmsbridge.evidence.table import SizeTable
 from bmsbridge.families.gaussian.dependent.family import Dependent
@@ -91,8 +91,6 @@ def _resampled(family: Dependent, found: Found, by_size: Floats, seed: int) -> M
 
 def best_among(family: Dependent, lists: list[Flags]) -> ModelFits:
     """The `BEST_MODELS` of each size, by size and then best first."""
-    models = np.vstack(lists)
-    first = np.unique(models.view(f"V{models.shape[1]}").ravel(), return_index=True)[1]
-    fits = family.fit(models[first])
+    fits = family.fit(distinct_models(np.vstack(lists))[0])
     fits = fits.take(np.lexsort([-fits.log_weight, fits.size]))
     return fits.take(ranks_in_size(fits.included) < BEST_MODELS)
